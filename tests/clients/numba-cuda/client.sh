@@ -1,0 +1,11 @@
+# shellcheck shell=bash disable=SC2154
+
+check() {
+    python_for_check
+    launch "$python" "$here/check.py"
+}
+
+suite() {
+    python_for_suite
+    run_pytest -p missing_fixture -o consider_namespace_packages=true --pyargs numba.cuda.tests "$@"
+}

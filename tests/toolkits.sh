@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# Installers of outside tools, for scripts to source.
+#
+# Each part gets a folder of its own name under $CUTOVER_TOOLKITS (by default
+# ~/.cache/cutover-toolkits). A part counts as installed once its folder holds a record of the
+# packages asked for, so an interrupted install, or one of other versions, is done again.
+
+toolkits=$(realpath --canonicalize-missing "${CUTOVER_TOOLKITS:-$HOME/.cache/cutover-toolkits}")
+
+fail() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+from_conda_forge() {
+    local folder=$1
+    shift
+    command -v micromamba >/dev/null ||
+        fail "micromamba is not on PATH, and ${folder##*/} comes from conda-forge. Install micromamba and run this again."
+    micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
+}
+
+from_pypi() {
+    local folder=$1
+    shift
+    python3 -m pip --version >/dev/null 2>&1 ||
+        fail "python3 with pip is missing, and ${folder##*/} comes from PyPI. Install both and run this again."
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
+        --no-deps --only-binary :all: --target "$folder" "$@"
+}
+
+# A virtual environment of exactly these packages. uv links their files from one cache, so a wheel
+# that several environments name is fetched and stored once.
+python_environment() {
+    local folder=$1
+    shift
+    install uv from_pypi uv==0.13.15
+    local uv=("$toolkits/uv/bin/uv" --quiet --cache-dir "$toolkits/uv-cache")
+    "${uv[@]}" venv --python "$(command -v python3)" "$folder"
+    "${uv[@]}" pip install --python "$folder" --no-deps "$@"
+}
+
+# install PART INSTALLER PACKAGE...
+install() (
+    local folder=$toolkits/$1 installer=$2
+    local record=$folder/.installed
+    mkdir -p "$toolkits/.locks"
+    # Two runs at once would delete each other's half-installed folder.
+    exec 9>"$toolkits/.locks/$1"
+    flock 9
+    shift 2
+    if [[ -f $record && $(<"$record") == "$*" ]]; then
+        return
+    fi
+    echo "Installing $folder" >&2
+    rm -rf "$folder"
+    "$installer" "$folder" "$@"
+    echo "$*" >"$record"
+)
+
+# install_python PART REQUIREMENTS...: the files pin every package, indirect ones too.
+install_python() {
+    local part=$1 packages
+    shift
+    mapfile -t packages < <(grep --no-filename '^[^#]' "$@")
+    install "$part" python_environment "${packages[@]}"
+}
