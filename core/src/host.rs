@@ -1,9 +1,13 @@
 //! What core needs from its surroundings. An embedder passes one in; core has no other way out.
 
+use alloc::boxed::Box;
 use core::fmt;
 use core::sync::atomic::AtomicU32;
+use core::time::Duration;
 
-/// Clock, identity, waiting and output.
+use crate::backend::BackendError;
+
+/// Clock, identity, threads, waiting and output.
 pub trait Host: Send + Sync {
     /// Nanoseconds on a clock that never goes back.
     fn now_ns(&self) -> u64;
@@ -20,6 +24,14 @@ pub trait Host: Send + Sync {
 
     /// Wakes every thread that waits on `word`.
     fn wake_all(&self, word: &AtomicU32);
+
+    /// Sleeps for about that long. It may return early.
+    fn sleep(&self, _duration: Duration) {}
+
+    /// Runs `body` on a thread where it may block. Host functions and value waits need this.
+    fn spawn(&self, _body: Box<dyn FnOnce() + Send>) -> Result<(), BackendError> {
+        Err(BackendError::Unsupported("running host code in a stream"))
+    }
 
     /// Tells the user one line about the driver itself.
     fn log(&self, line: fmt::Arguments<'_>);

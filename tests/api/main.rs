@@ -1,5 +1,6 @@
 //! The Driver API, through `libcuda.so.1`. Expected codes come from the Driver API reference.
 
+mod callbacks;
 mod contexts;
 mod exports;
 mod faults;
@@ -13,11 +14,13 @@ mod streams;
 mod support;
 mod textures;
 mod transfers;
+mod values;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let areas = [
+        callbacks::tests(),
         contexts::tests(),
         exports::tests(),
         faults::tests(),
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
         streams::tests(),
         textures::tests(),
         transfers::tests(),
+        values::tests(),
     ];
     cutover_tests::run(areas.into_iter().flatten().collect())
 }

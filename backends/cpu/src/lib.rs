@@ -25,7 +25,7 @@ use std::{env, io, thread};
 
 use cutover_core::backend::{Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, StreamId};
 use cutover_core::host::Host;
-use cutover_core::ir::Kernel;
+use cutover_core::ir::{Kernel, Type};
 
 use jit::{Jit, Program};
 use memory::Heap;
@@ -107,6 +107,7 @@ impl Backend for Cpu {
             processors: self.pool.threads() as u32,
             host_memory: true,
             cooperative: true,
+            value_waits: true,
         }
     }
 
@@ -148,6 +149,11 @@ impl Backend for Cpu {
         if let Some(mark) = self.pool.queue.mark_of(event) {
             self.pool.work_toward(mark);
         }
+    }
+
+    fn peek(&self, address: u64, ty: Type) -> Option<u64> {
+        // SAFETY: the maker of the backend promised that the word is aligned and in an allocation.
+        Some(unsafe { memory::load_word(address, ty) })
     }
 
     fn poll(&self, _steps: u64) -> bool {

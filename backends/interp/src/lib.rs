@@ -29,7 +29,7 @@ use core::sync::atomic::{AtomicU64, Ordering};
 use cutover_core::backend::queue::{Mark, Outcome, Queue, Work};
 use cutover_core::backend::{Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, StreamId};
 use cutover_core::host::Host;
-use cutover_core::ir::Kernel;
+use cutover_core::ir::{Kernel, Type};
 use cutover_core::sync::Mutex;
 use hashbrown::HashMap;
 
@@ -114,6 +114,7 @@ impl Backend for Interpreter {
             processors: 1,
             host_memory: self.memory.addresses == Addresses::Real,
             cooperative: true,
+            value_waits: true,
         }
     }
 
@@ -154,6 +155,10 @@ impl Backend for Interpreter {
         if let Some(mark) = self.queue.mark_of(event) {
             self.run_until(mark);
         }
+    }
+
+    fn peek(&self, address: u64, ty: Type) -> Option<u64> {
+        Some(self.memory.find(address, ty.bytes().into())?.load(address, ty))
     }
 
     fn poll(&self, mut steps: u64) -> bool {

@@ -10,7 +10,7 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use crate::ir::{Kernel, Trap};
+use crate::ir::{Kernel, Trap, Type};
 
 /// An ordered queue of commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +37,8 @@ pub struct Properties {
     pub host_memory: bool,
     /// Whether a [`Launch`] can be cooperative.
     pub cooperative: bool,
+    /// Whether it has [`Backend::create_gate`] and [`Backend::peek`].
+    pub value_waits: bool,
 }
 
 /// Who can reach an allocation.
@@ -86,7 +88,7 @@ pub struct Launch {
 
 /// Work for a stream.
 pub enum Command {
-    /// Copies host bytes to the device.
+    /// Copies host bytes to the device. An aligned word of 4 or 8 bytes is one atomic store.
     Upload { to: u64, from: Box<dyn HostBuffer> },
     /// Copies device bytes to the host.
     Download { to: Box<dyn HostSink>, from: u64, bytes: u64 },
@@ -196,6 +198,16 @@ pub trait Backend: Send + Sync {
 
     /// Forgets an event. Commands that already wait for it still do.
     fn release_event(&self, event: EventId);
+
+    /// Makes an event that is in no stream, and is reached when it is released.
+    fn create_gate(&self) -> Result<EventId, BackendError> {
+        Err(BackendError::Unsupported("holding a stream for the host"))
+    }
+
+    /// Reads an aligned 32-bit or 64-bit word of an allocation atomically, in no stream's order.
+    fn peek(&self, _address: u64, _ty: Type) -> Option<u64> {
+        None
+    }
 
     /// Runs queued work for about `steps` instructions, where no thread does so unasked. Returns
     /// whether work is left.

@@ -5,17 +5,25 @@ use core::sync::atomic::AtomicU64;
 
 use super::{Driver, Error, Result};
 use crate::backend::{Backend, Properties};
+use crate::host::Host;
 
 pub(super) struct Device {
     pub index: usize,
     pub backend: Arc<dyn Backend>,
+    pub host: Arc<dyn Host>,
     pub properties: Properties,
     pub allocated_bytes: AtomicU64,
 }
 
 impl Device {
-    pub fn new(index: usize, backend: Arc<dyn Backend>) -> Self {
-        Self { index, properties: backend.properties(), backend, allocated_bytes: AtomicU64::new(0) }
+    pub fn new(index: usize, backend: Arc<dyn Backend>, host: &Arc<dyn Host>) -> Self {
+        Self {
+            index,
+            properties: backend.properties(),
+            backend,
+            host: host.clone(),
+            allocated_bytes: AtomicU64::new(0),
+        }
     }
 
     /// The `CUdevice`.

@@ -36,7 +36,7 @@ pub enum Error {
     NotFound,
     #[error("the work has not finished")]
     NotReady,
-    #[error("the object is not the caller's to destroy")]
+    #[error("the caller may not do that")]
     NotPermitted,
     #[error("the grid has more blocks than can be alive at once")]
     CooperativeLaunchTooLarge,

@@ -8,9 +8,11 @@
 
 mod attributes;
 mod backlog;
+mod callback;
 mod compile;
 mod context;
 mod device;
+mod errand;
 mod error;
 mod event;
 mod function;
@@ -29,12 +31,14 @@ mod storage;
 mod stream;
 mod texture;
 mod transfer;
+mod value;
 mod wait;
 
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 
 pub use attributes::{PCI_BUS, PCI_DEVICE, PCI_DOMAIN};
+pub use callback::HostFunction;
 pub use context::ContextFlags;
 pub use error::{Error, Result};
 pub use event::EventFlags;
@@ -49,6 +53,7 @@ pub use memory::{HostFlags, PointerInfo, Region};
 pub use stream::{StreamFlags, StreamInfo};
 pub use texture::{ArrayDescriptor, Resource, Sampling, TextureDescription, View};
 pub use transfer::{Completion, Extent, Fill, Pageable, Place};
+pub use value::{Condition, Value, ValueOperation};
 
 use crate::backend::Backend;
 use crate::host::Host;
@@ -80,6 +85,8 @@ impl Default for Config {
 
 /// A CUDA driver with one device for each backend.
 pub struct Driver {
+    /// For errands, which outlive the call that queued them.
+    this: Weak<Self>,
     host: Arc<dyn Host>,
     config: Config,
     devices: Vec<Arc<Device>>,
@@ -96,17 +103,20 @@ struct State {
 
 impl Driver {
     /// Makes a driver. Addressing is unified, so no two backends may hand out the same address.
-    pub fn new(host: Arc<dyn Host>, backends: Vec<Arc<dyn Backend>>, config: Config) -> Self {
+    pub fn new(host: Arc<dyn Host>, backends: Vec<Arc<dyn Backend>>, config: Config) -> Arc<Self> {
         let handles = Handles::default();
-        let devices: Vec<_> =
-            backends.into_iter().enumerate().map(|(index, backend)| Arc::new(Device::new(index, backend))).collect();
+        let devices: Vec<_> = backends
+            .into_iter()
+            .enumerate()
+            .map(|(index, backend)| Arc::new(Device::new(index, backend, &host)))
+            .collect();
         let state = State {
             contexts: Contexts::with_primaries(&devices, &handles),
             allocations: Allocations::default(),
             libraries: Libraries::default(),
             links: Links::default(),
         };
-        Self { host, config, devices, handles, state: Mutex::new(state) }
+        Arc::new_cyclic(|this| Self { this: this.clone(), host, config, devices, handles, state: Mutex::new(state) })
     }
 
     /// The configuration that the driver was made with.

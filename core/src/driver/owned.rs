@@ -2,23 +2,26 @@
 //!
 //! Sharing one through an `Arc` keeps its id live for a thread that waits outside the driver's lock.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering;
 
 use super::device::Device;
+use super::errand::{Errand, Errands};
 use super::{Error, Result};
 use crate::backend::{CodeId, Command, EventId, Fault, MemoryKind, StreamId};
 use crate::ir;
 
 /// A backend's stream. It must be idle when it is dropped.
 pub(super) struct Queue {
-    device: Arc<Device>,
+    pub device: Arc<Device>,
     id: StreamId,
+    errands: Arc<Errands>,
 }
 
 impl Queue {
     pub fn new(device: &Arc<Device>) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { id: device.backend.create_stream()?, device: device.clone() }))
+        Ok(Arc::new(Self { id: device.backend.create_stream()?, device: device.clone(), errands: Arc::default() }))
     }
 
     pub fn submit(&self, command: Command) -> Result<()> {
@@ -47,6 +50,14 @@ impl Queue {
             return Err(Error::NotSupported("waiting for another device's event"));
         }
         self.submit(Command::Wait(marker.id))
+    }
+
+    /// Runs `task` on another thread after the work so far, and holds later work until it has returned.
+    pub fn run_on_host(&self, task: impl FnOnce() + Send + 'static) -> Result<()> {
+        let start = self.mark()?;
+        let gate = Marker { id: self.device.backend.create_gate()?, device: self.device.clone() };
+        self.submit(Command::Wait(gate.id))?;
+        self.errands.add(Errand { start, task: Box::new(task), gate }, &self.device.host)
     }
 
     /// Holds later work until what is in `other` now has finished.

@@ -4,15 +4,19 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::sync::atomic::AtomicU32;
 use std::sync::{LazyLock, Mutex, PoisonError};
-use std::time::Instant;
-use std::{fmt, process, ptr};
+use std::time::{Duration, Instant};
+use std::{fmt, process, ptr, thread};
 
+use cutover_core::backend::BackendError;
 use cutover_core::host::{Channel, Host};
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
     static mut stderr: *mut libc::FILE;
 }
+
+/// What a C program's threads usually have, since its callbacks run on ours.
+const STACK_BYTES: usize = 8 << 20;
 
 pub struct Linux;
 
@@ -48,6 +52,15 @@ impl Host for Linux {
 
     fn wake_all(&self, word: &AtomicU32) {
         futex(word, libc::FUTEX_WAKE, i32::MAX.cast_unsigned());
+    }
+
+    fn sleep(&self, duration: Duration) {
+        thread::sleep(duration);
+    }
+
+    fn spawn(&self, body: Box<dyn FnOnce() + Send>) -> Result<(), BackendError> {
+        let builder = thread::Builder::new().name("cutover-stream".into()).stack_size(STACK_BYTES);
+        builder.spawn(body).map(drop).map_err(|_| BackendError::OutOfMemory)
     }
 
     fn log(&self, line: fmt::Arguments<'_>) {

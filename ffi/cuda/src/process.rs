@@ -2,6 +2,7 @@
 //!
 //! Nothing here is ever dropped, so the driver works in exit handlers and static destructors.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
@@ -15,7 +16,7 @@ use crate::status::Status;
 use crate::{backends, float_mode, settings};
 
 struct Process {
-    driver: Driver,
+    driver: Arc<Driver>,
     /// Its destructor tells the driver that a thread has ended. Unlike a `thread_local!`, it does
     /// not run for the thread that calls `exit`, whose handlers still need their context.
     thread_key: libc::pthread_key_t,
@@ -26,6 +27,11 @@ static PROCESS: OnceLock<Result<Process>> = OnceLock::new();
 /// Set in a child that was forked after `cuInit`. It has none of the backend's threads, and its
 /// locks may be held for ever.
 static FORKED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Set while the thread runs a callback, whose stream would wait for ever if it synchronised.
+    static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Starts the driver, unless that has been tried already.
 pub fn initialize() -> Result<()> {
@@ -60,9 +66,19 @@ fn running() -> Option<&'static Process> {
 /// The driver, once `cuInit` has succeeded in this process.
 pub fn driver() -> Result<&'static Driver> {
     let process = running().ok_or(Error::NotInitialized)?;
+    if IN_CALLBACK.get() {
+        return Err(Error::NotPermitted);
+    }
     // SAFETY: the key is never deleted. Any value but null makes its destructor run.
     unsafe { libc::pthread_setspecific(process.thread_key, NonNull::dangling().as_ptr()) };
     Ok(&process.driver)
+}
+
+/// Runs a function of the program's, which may not use the driver.
+pub fn call_back(function: impl FnOnce()) {
+    let outer = IN_CALLBACK.replace(true);
+    function();
+    IN_CALLBACK.set(outer);
 }
 
 /// Runs the body of a C function. A panic becomes `CUDA_ERROR_UNKNOWN`.

@@ -3,6 +3,7 @@
 
 mod heap;
 mod mapping;
+mod word;
 
 use std::{ptr, slice};
 
@@ -10,6 +11,7 @@ use cutover_core::backend::queue::Transfer;
 
 pub(crate) use heap::Heap;
 pub(crate) use mapping::Mapping;
+pub(crate) use word::load_word;
 
 /// The size of this machine's memory.
 pub(crate) fn physical_bytes() -> usize {
@@ -28,7 +30,7 @@ pub(crate) unsafe fn transfer(transfer: Transfer) {
     // `ptr::copy` allows overlap, which an upload from pinned memory can have too.
     unsafe {
         match transfer {
-            Transfer::Upload { to, from } => ptr::copy(from.bytes().as_ptr(), at(to), from.bytes().len()),
+            Transfer::Upload { to, from } => word::store(at(to), from.bytes()),
             Transfer::Download { to, bytes: 0, .. } => to.receive(&[]),
             Transfer::Download { to, from, bytes } => to.receive(slice::from_raw_parts(at(from), bytes as usize)),
             Transfer::Copy { to, from, bytes } => ptr::copy(at(from), at(to), bytes as usize),

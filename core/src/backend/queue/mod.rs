@@ -69,7 +69,7 @@ pub enum Obstacle<L> {
     None,
     /// Work that the caller has now claimed.
     Claimed(Claim, Work<L>),
-    /// Work of this stream that another executor is running.
+    /// Work of this stream that another executor is running, or a gate.
     Running(StreamId),
 }
 
@@ -139,7 +139,14 @@ impl<L> Queue<L> {
     }
 
     pub fn release_event(&self, event: EventId) {
-        self.lock().release_event(event);
+        let was_gate = self.lock().release_event(event, &*self.host);
+        if was_gate {
+            self.notify();
+        }
+    }
+
+    pub fn create_gate(&self) -> EventId {
+        self.lock().create_gate()
     }
 
     /// The present end of a stream.
@@ -209,7 +216,7 @@ impl<L> Queue<L> {
         }
     }
 
-    /// Changes whenever a command is submitted or a claim ends.
+    /// Changes whenever a command is submitted, a claim ends or a gate opens.
     pub fn epoch(&self) -> Epoch {
         self.changes.epoch()
     }
@@ -261,6 +268,10 @@ macro_rules! delegate_to_queue {
 
         fn release_event(&self, event: $crate::backend::EventId) {
             self.$($field).+.release_event(event);
+        }
+
+        fn create_gate(&self) -> Result<$crate::backend::EventId, $crate::backend::BackendError> {
+            Ok(self.$($field).+.create_gate())
         }
     };
 }

@@ -45,6 +45,7 @@ struct Stream<L> {
 struct Event {
     mark: Mark,
     reached_at: Option<u64>,
+    is_gate: bool,
 }
 
 pub(super) struct Streams<L> {
@@ -112,7 +113,7 @@ impl<L> Streams<L> {
 
     pub(super) fn record(&mut self, stream: StreamId, host: &dyn Host) -> EventId {
         let id = EventId(self.new_id());
-        self.events.insert(id, Event { mark: self.end(stream), reached_at: None });
+        self.events.insert(id, Event { mark: self.end(stream), reached_at: None, is_gate: false });
         self.push(stream, Entry::Record(id), host);
         id
     }
@@ -125,8 +126,19 @@ impl<L> Streams<L> {
         self.events.get(&event)?.reached_at
     }
 
-    pub(super) fn release_event(&mut self, event: EventId) {
-        self.events.remove(&event);
+    /// A gate lies beyond the end of an empty stream of its own, so it is reached when that is destroyed.
+    pub(super) fn create_gate(&mut self) -> EventId {
+        let (id, mark) = (EventId(self.new_id()), Mark { stream: self.create(), position: 1 });
+        self.events.insert(id, Event { mark, reached_at: None, is_gate: true });
+        id
+    }
+
+    /// Returns whether the event was a gate.
+    pub(super) fn release_event(&mut self, event: EventId, host: &dyn Host) -> bool {
+        let Some(gate) = self.events.remove(&event).filter(|event| event.is_gate) else { return false };
+        self.streams.remove(&gate.mark.stream);
+        self.settle(host);
+        true
     }
 
     fn head(&self, id: StreamId) -> Option<&Entry<L>> {
@@ -138,12 +150,12 @@ impl<L> Streams<L> {
         self.busy.iter().copied().find(|&id| matches!(self.head(id), Some(Entry::Ready(work)) if wanted(work)))
     }
 
-    /// The stream whose first work holds up `mark`, or `None` once the mark is reached.
+    /// The stream whose first work or gate holds up `mark`, or `None` once the mark is reached.
     pub(super) fn blocker(&self, mut mark: Mark) -> Option<StreamId> {
         // A wait names a place that was queued before it, so this cannot go round in a circle.
         while !self.is_reached(mark) {
-            match self.head(mark.stream)? {
-                Entry::Wait(earlier) => mark = *earlier,
+            match self.head(mark.stream) {
+                Some(Entry::Wait(earlier)) => mark = *earlier,
                 _ => return Some(mark.stream),
             }
         }

@@ -145,6 +145,21 @@ fn a_wait_outlives_its_event() {
 }
 
 #[test]
+fn a_gate_holds_its_waiters_until_it_is_released() {
+    let (_, queue, [a, b]) = set_up();
+    let gate = queue.create_gate();
+    wait(&queue, a, gate);
+    launch(&queue, a, 1);
+    launch(&queue, b, 11);
+    assert!(matches!(queue.claim_toward(queue.end(a)), Obstacle::Running(_)));
+    assert_eq!(drain(&queue, |_| Outcome::Done), [11]);
+    let seen = queue.epoch();
+    queue.release_event(gate);
+    assert_ne!(queue.epoch(), seen);
+    assert_eq!(drain(&queue, |_| Outcome::Done), [1]);
+}
+
+#[test]
 fn only_work_before_a_mark_is_claimed_toward_it() {
     let (_, queue, [a, b]) = set_up();
     launch(&queue, queue.create_stream(), 21);

@@ -27,6 +27,7 @@ macro_rules! api {
     };
 }
 
+mod callback;
 mod context;
 mod device;
 mod entry;
@@ -40,6 +41,7 @@ mod stream;
 mod texture;
 mod transfer;
 mod unsupported;
+mod value;
 
 use std::ops::Deref;
 
@@ -78,6 +80,7 @@ impl Export {
 /// Every symbol that the library exports.
 pub fn exports() -> impl Iterator<Item = &'static Export> {
     [
+        callback::EXPORTS,
         context::EXPORTS,
         device::EXPORTS,
         entry::EXPORTS,
@@ -90,6 +93,7 @@ pub fn exports() -> impl Iterator<Item = &'static Export> {
         texture::EXPORTS,
         transfer::EXPORTS,
         unsupported::EXPORTS,
+        value::EXPORTS,
     ]
     .into_iter()
     .flatten()

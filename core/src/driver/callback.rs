@@ -1,0 +1,64 @@
+//! Host functions and callbacks.
+
+use alloc::sync::Arc;
+
+use super::owned::Queue;
+use super::{ContextHandle, Driver, Error, Result, StreamHandle};
+
+/// A function of the caller's, which a stream calls unless its context has faulted.
+pub type HostFunction = Arc<dyn Fn() + Send + Sync>;
+
+impl Driver {
+    /// Queues a function. The stream's later work waits until it has returned.
+    pub fn launch_host_function(&self, stream: StreamHandle, function: HostFunction) -> Result<()> {
+        let mut state = self.lock();
+        let (context, key) = state.contexts.find_stream(stream, self.thread())?;
+        let handle = context.handle;
+        let stream = self.enter(context, key)?;
+        let delay = stream.charge(1, 0)?;
+        self.queue_host_function(handle, &stream.queue, function)?;
+        drop(state);
+        delay.serve();
+        Ok(())
+    }
+
+    /// Queues a function that is called even after a fault, and is told of it.
+    pub fn add_callback(&self, stream: StreamHandle, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
+        let mut state = self.lock();
+        let (context, key) = state.contexts.find_stream(stream, self.thread())?;
+        let health = self.health_check(context.handle);
+        let stream = self.enter(context, key)?;
+        let delay = stream.charge(1, 0)?;
+        stream.queue.run_on_host(move || callback(health()))?;
+        drop(state);
+        delay.serve();
+        Ok(())
+    }
+
+    /// Puts a function in one of a context's queues.
+    pub(super) fn queue_host_function(
+        &self,
+        context: ContextHandle,
+        queue: &Queue,
+        function: HostFunction,
+    ) -> Result<()> {
+        let health = self.health_check(context);
+        queue.run_on_host(move || {
+            if health().is_ok() {
+                function();
+            }
+        })
+    }
+
+    /// Lets an errand ask whether a context is still free of faults, in any of its streams.
+    pub(super) fn health_check(&self, context: ContextHandle) -> impl Fn() -> Result<()> + Send + use<> {
+        let driver = self.this.clone();
+        move || {
+            let driver = driver.upgrade().ok_or(Error::ContextIsDestroyed)?;
+            let mut state = driver.lock();
+            let context = state.contexts.get(context)?;
+            driver.sweep(context);
+            context.usable().map(drop)
+        }
+    }
+}
