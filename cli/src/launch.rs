@@ -33,6 +33,9 @@ pub struct Setup {
     /// Where kernels run [default: $CUTOVER_BACKEND, or else the fastest that works]
     #[arg(long)]
     backend: Option<Backend>,
+    /// Print each driver call, with its arguments, result and time, to standard error
+    #[arg(long)]
+    trace: bool,
 }
 
 impl Setup {
@@ -47,6 +50,7 @@ impl Setup {
         ];
         let backend = self.backend.and_then(|backend| backend.to_possible_value());
         variables.extend(backend.map(|backend| ("CUTOVER_BACKEND", backend.get_name().into())));
+        variables.extend(self.trace.then(|| ("CUTOVER_TRACE", "1".into())));
         Ok(variables)
     }
 

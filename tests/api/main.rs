@@ -13,6 +13,7 @@ mod process;
 mod streams;
 mod support;
 mod textures;
+mod trace;
 mod transfers;
 mod values;
 
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         process::tests(),
         streams::tests(),
         textures::tests(),
+        trace::tests(),
         transfers::tests(),
         values::tests(),
     ];

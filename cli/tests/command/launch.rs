@@ -24,6 +24,12 @@ fn arguments_arrive_unchanged_with_or_without_the_separator() {
 }
 
 #[test]
+fn trace_turns_on_the_drivers_trace() {
+    let output = User::new().cutover(&["run", "--trace", "printenv", "CUTOVER_TRACE"]).output().unwrap();
+    assert_eq!(output.stdout, b"1\n");
+}
+
+#[test]
 fn the_exit_status_is_the_commands() {
     fails(&mut User::new().script("echo oops >&2; exit 42"), 42, &["oops"]);
 }

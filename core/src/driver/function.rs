@@ -1,5 +1,6 @@
 //! Functions, which are kernels in one context, and the attributes of both.
 
+use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 
 use hashbrown::HashSet;
@@ -120,6 +121,14 @@ impl Driver {
     /// The kernel that a function is an instance of.
     pub fn function_kernel(&self, function: FunctionHandle) -> Result<KernelHandle> {
         self.with_function(function, |function, _, _| Ok(function.kernel))
+    }
+
+    /// The mangled name of a function or a kernel. Unlike the other queries, this loads nothing.
+    pub fn function_name(&self, handle: FunctionHandle) -> Option<String> {
+        let state = &mut *self.lock();
+        let owner = state.contexts.iter_mut().find_map(|context| context.resources.modules.function(handle));
+        let kernel = owner.map_or(KernelHandle(handle.0), |function| function.kernel);
+        Some(state.libraries.kernel(kernel).ok()?.lazy.entry().name.to_string())
     }
 
     /// The module that a function is in.

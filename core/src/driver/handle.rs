@@ -2,18 +2,25 @@
 //!
 //! All kinds are drawn from one counter, so a stale handle, or one of another kind, names nothing.
 
+use core::fmt;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         #[repr(transparent)]
         pub struct $name(pub u64);
 
         impl $name {
             /// The null handle.
             pub const NULL: Self = Self(0);
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{:#x}", self.0)
+            }
         }
     )*};
 }

@@ -4,9 +4,13 @@
 //! caller, who promises that it is null or valid for the call. That makes the methods safe.
 
 use std::ffi::{CStr, c_char};
+use std::fmt::{self, Debug};
+use std::mem::ManuallyDrop;
 use std::{ptr, slice};
 
 use cutover_core::driver::{Error, Result};
+
+use crate::trace;
 
 /// Where the caller wants a result.
 #[repr(transparent)]
@@ -28,6 +32,7 @@ impl<T> Out<T> {
     /// Stores a result if the caller wants it.
     pub fn offer(self, value: T) {
         if !self.0.is_null() {
+            trace::touch(self.0);
             // SAFETY: the caller's pointer is not null, so it is writable.
             unsafe { self.0.write_unaligned(value) }
         }
@@ -39,6 +44,21 @@ impl<T> Out<T> {
     }
 }
 
+impl<T: Debug> Debug for Out<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        show_target(self.0, f)
+    }
+}
+
+/// Shows an argument's target in brackets if the call has used it, and else its address.
+fn show_target<T: Debug>(pointer: *const T, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    if pointer.is_null() || !trace::was_touched(pointer) {
+        return pointer.fmt(f);
+    }
+    // SAFETY: the call, which has not returned yet, has read or written a `T` there.
+    write!(f, "[{:?}]", *ManuallyDrop::new(unsafe { pointer.read_unaligned() }))
+}
+
 /// A structure that the caller passes by address.
 #[repr(transparent)]
 pub struct In<T>(*const T);
@@ -46,6 +66,7 @@ pub struct In<T>(*const T);
 impl<T> In<T> {
     /// The structure, unless the pointer is null.
     pub fn optional(&self) -> Option<&T> {
+        trace::touch(self.0);
         // SAFETY: the caller's pointer is null or points to a `T` for the whole call.
         unsafe { self.0.as_ref() }
     }
@@ -53,6 +74,12 @@ impl<T> In<T> {
     /// The structure.
     pub fn get(&self) -> Result<&T> {
         self.optional().ok_or(Error::InvalidValue)
+    }
+}
+
+impl<T: Debug> Debug for In<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        show_target(self.0, f)
     }
 }
 
@@ -66,6 +93,7 @@ impl Text {
         if self.0.is_null() {
             return Err(Error::InvalidValue);
         }
+        trace::touch(self.0);
         // SAFETY: the caller's pointer is not null, so it starts a string that outlives the call.
         Ok(unsafe { CStr::from_ptr(self.0) }.to_bytes())
     }
@@ -73,6 +101,15 @@ impl Text {
     /// The string as the name of something. One that is not UTF-8 names nothing.
     pub fn name(&self) -> Result<&str> {
         str::from_utf8(self.bytes()?).map_err(|_| Error::NotFound)
+    }
+}
+
+impl Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match trace::was_touched(self.0).then(|| self.bytes()) {
+            Some(Ok(bytes)) => write!(f, "\"{}\"", bytes.escape_ascii()),
+            _ => self.0.fmt(f),
+        }
     }
 }
 

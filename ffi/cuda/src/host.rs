@@ -1,7 +1,10 @@
 //! Linux, as core's [`Host`].
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::Write;
+use std::mem::ManuallyDrop;
+use std::os::fd::FromRawFd;
 use std::sync::atomic::AtomicU32;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -28,6 +31,14 @@ impl Linux {
         if is_new {
             self.log(format_args!("{line}"));
         }
+    }
+
+    /// Writes a line to standard error. It takes no lock, so it works in a forked child.
+    pub fn write_line(&self, line: fmt::Arguments<'_>) {
+        // SAFETY: the descriptor is the process's standard error, and the file is never closed.
+        let mut file = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
+        // One write keeps the line whole. If it fails, there is nowhere left to say so.
+        let _ = file.write_all(format!("cutover: {line}\n").as_bytes());
     }
 }
 
@@ -64,8 +75,7 @@ impl Host for Linux {
     }
 
     fn log(&self, line: fmt::Arguments<'_>) {
-        // One write keeps the line whole. If it fails, there is nowhere left to say so.
-        let _ = io::stderr().write_all(format!("cutover: {line}\n").as_bytes());
+        self.write_line(line);
     }
 
     fn print(&self, channel: Channel, text: &[u8]) {

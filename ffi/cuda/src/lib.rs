@@ -15,6 +15,7 @@ mod process;
 mod settings;
 mod status;
 mod tables;
+mod trace;
 
 #[doc(hidden)]
 pub use api::{Export, exports};

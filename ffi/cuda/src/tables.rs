@@ -1,6 +1,7 @@
 //! Connects the CUDA runtime's export tables to the process's driver.
 
 use std::ffi::c_void;
+use std::fmt::Debug;
 
 use cutover_core::driver::{self, ContextHandle, Driver, PCI_BUS, PCI_DEVICE, PCI_DOMAIN};
 use cutover_core::export::{DeviceIdentity, Failure, Identity, Local, Provider, Tables};
@@ -9,6 +10,8 @@ use cutover_core::host::Host;
 use crate::api::image::{self, JitOptions};
 use crate::host::Linux;
 use crate::process;
+use crate::status::Status;
+use crate::trace::{self, Trace};
 
 pub static TABLES: Tables = Tables::new::<Library>();
 
@@ -16,6 +19,22 @@ struct Library;
 
 fn call<T>(body: impl FnOnce(&Driver) -> driver::Result<T>) -> Result<T, Failure> {
     process::guard(|| body(process::driver()?)).map_err(|status| Failure(status.0))
+}
+
+/// As [`call`], for the functions that the runtime calls seldom enough to be worth tracing.
+fn traced<T: Debug>(
+    name: &str,
+    arguments: &[(&str, &dyn Debug)],
+    body: impl FnOnce(&Driver) -> driver::Result<T>,
+) -> Result<T, Failure> {
+    let trace = trace::is_on().then(Trace::begin);
+    let outcome = call(body);
+    if let Some(trace) = trace {
+        trace::note("result", || outcome.as_ref().ok().filter(|_| size_of::<T>() != 0));
+        let status = outcome.as_ref().map_or_else(|&Failure(code)| Status(code), |_| Status::SUCCESS);
+        trace.finish(&format!("export_table::{name}"), arguments, status);
+    }
+    outcome
 }
 
 fn handle(context: usize) -> ContextHandle {
@@ -32,7 +51,7 @@ impl Provider for Library {
     }
 
     fn primary_context(device: i32) -> Result<usize, Failure> {
-        call(|driver| Ok(driver.primary_context(device)?.0 as usize))
+        traced("primary_context", &[("device", &device)], |driver| Ok(driver.primary_context(device)?.0 as usize))
     }
 
     fn current_context() -> Result<usize, Failure> {
@@ -44,7 +63,7 @@ impl Provider for Library {
     }
 
     unsafe fn load_module(image: *const c_void) -> Result<usize, Failure> {
-        call(|driver| {
+        traced("load_module", &[("image", &image)], |driver| {
             // SAFETY: the caller passes null or a whole image.
             let load = || driver.load_module(&unsafe { image::at(image, driver) }?);
             Ok(JitOptions::default().report(load)?.0 as usize)
@@ -52,11 +71,14 @@ impl Provider for Library {
     }
 
     fn put_local(context: usize, local: Local) -> Result<(), Failure> {
-        call(|driver| driver.put_local(handle(context), local))
+        let key = local.key();
+        traced("put_local", &[("context", &context), ("key", &key)], |driver| driver.put_local(handle(context), local))
     }
 
     fn remove_local(context: usize, key: usize) -> Result<(), Failure> {
-        call(|driver| driver.remove_local(handle(context), key))
+        traced("remove_local", &[("context", &context), ("key", &key)], |driver| {
+            driver.remove_local(handle(context), key)
+        })
     }
 
     fn local(context: usize, key: usize) -> Result<Option<usize>, Failure> {
@@ -64,7 +86,7 @@ impl Provider for Library {
     }
 
     fn identity() -> Result<Identity, Failure> {
-        call(|driver| {
+        traced("handshake", &[], |driver| {
             let identify = |device| {
                 Ok(DeviceIdentity {
                     uuid: driver.device_uuid(device)?,

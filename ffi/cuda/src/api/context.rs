@@ -15,6 +15,7 @@ const FOUR_BYTE_BANKS: u32 = 1;
 const EIGHT_BYTE_BANKS: u32 = 2;
 
 /// `CUctxCreateParams`.
+#[derive(Debug)]
 #[repr(C)]
 struct CreateParams {
     affinities: *const c_void,

@@ -55,7 +55,7 @@ fn set_or_null(out: Out<*const c_char>, text: Option<&'static CStr>) -> Result<(
 }
 
 /// `CUdriverProcAddressQueryResult`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 enum Found {
     Yes = 0,

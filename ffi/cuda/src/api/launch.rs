@@ -6,6 +6,7 @@ use cutover_core::driver::{Arguments, Error, FunctionHandle, Result, Shape};
 
 use super::{Call, Stream};
 use crate::args::{In, array};
+use crate::trace;
 
 api! {
     fn cuLaunchKernel[4000] | cuLaunchKernel_ptsz[7000]: (
@@ -49,6 +50,7 @@ impl Call {
         values: &Values,
         extra: &Extra,
     ) -> Result<()> {
+        trace::note("kernel", || self.function_name(function));
         let read = |index, value: &mut [u8]| values.read(index, value);
         let arguments = match (values.0.is_null(), extra.buffer()?) {
             (true, packed) => Arguments::Packed(packed.unwrap_or_default()),
@@ -60,6 +62,7 @@ impl Call {
 }
 
 /// `kernelParams`: null, or for each of the kernel's parameters a pointer to its value.
+#[derive(Debug)]
 #[repr(transparent)]
 struct Values(*const *const u8);
 
@@ -78,6 +81,7 @@ impl Values {
 }
 
 /// `extra`: null, or pairs of a key and a value up to the key [`Extra::END`].
+#[derive(Debug)]
 #[repr(transparent)]
 struct Extra(*const usize);
 
@@ -111,6 +115,7 @@ impl Extra {
 }
 
 /// `CUlaunchConfig`.
+#[derive(Debug)]
 #[repr(C)]
 struct LaunchConfig {
     grid: [u32; 3],

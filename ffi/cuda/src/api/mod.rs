@@ -1,5 +1,5 @@
-//! The Driver API. Each function is declared once, in an [`api!`] block, which gives both its
-//! exported symbol and its row in the table that `cuGetProcAddress` searches.
+//! The Driver API. Each function is declared once, in an [`api!`] block, which gives its
+//! exported symbol, its row in the table that `cuGetProcAddress` searches, and its tracing.
 
 /// Declares C functions.
 ///
@@ -22,7 +22,18 @@ macro_rules! api {
     (@define $symbol:ident ($($name:ident: $type:ty),* $(,)?) $body:block) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $symbol($($name: $type),*) -> $crate::status::Status {
-            $crate::process::status(|| $body)
+            let run = |$($name: $type),*| $crate::process::status(|| $body);
+            if !$crate::trace::is_on() {
+                return run($($name),*);
+            }
+            let trace = $crate::trace::Trace::begin();
+            // SAFETY: an argument from C is plain data that owns nothing, so it can be duplicated.
+            let status = run($(unsafe { std::ptr::read(&raw const $name) }),*);
+            #[allow(unused_imports)]
+            use $crate::trace::Opaque as _;
+            let arguments = [$((stringify!($name), $crate::trace::Argument(&$name).shown())),*];
+            trace.finish(stringify!($symbol), &arguments, status);
+            status
         }
     };
 }
@@ -43,6 +54,7 @@ mod transfer;
 mod unsupported;
 mod value;
 
+use std::fmt;
 use std::ops::Deref;
 
 use cutover_core::driver::{Driver, Result, StreamHandle};
@@ -134,6 +146,12 @@ impl Deref for Call {
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 struct Stream(StreamHandle);
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// A `CUdevice`.
 type Device = i32;

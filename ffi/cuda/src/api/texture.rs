@@ -87,7 +87,7 @@ api! {
 }
 
 /// `CUDA_ARRAY_DESCRIPTOR`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 struct FlatDescriptor {
     width: u64,
@@ -97,7 +97,7 @@ struct FlatDescriptor {
 }
 
 /// `CUDA_RESOURCE_DESC`. The members of its union are all prefixes of the one for pitched memory.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 struct ResourceDescriptor {
     kind: u32,

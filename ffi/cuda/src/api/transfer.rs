@@ -207,7 +207,7 @@ impl Call {
 }
 
 /// An address in an allocation, or else in memory that the caller lends for the whole copy.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 struct Anywhere(u64);
 
@@ -218,6 +218,7 @@ impl Anywhere {
 }
 
 /// `CUDA_MEMCPY2D`.
+#[derive(Debug)]
 #[repr(C)]
 struct Copy2D {
     from: Side2D,
@@ -227,6 +228,7 @@ struct Copy2D {
 }
 
 /// `CUDA_MEMCPY3D`.
+#[derive(Debug)]
 #[repr(C)]
 struct Copy3D {
     from: Side,
@@ -239,7 +241,7 @@ struct Copy3D {
 const _: () = assert!(size_of::<Copy2D>() == 128 && size_of::<Copy3D>() == 200);
 
 /// The members of a copy's structure that name the memory at one end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 struct Memory {
     memory_type: u32,
@@ -248,7 +250,7 @@ struct Memory {
     array: ArrayHandle,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 struct Side2D {
     x: u64,
@@ -257,6 +259,7 @@ struct Side2D {
     pitch: u64,
 }
 
+#[derive(Debug)]
 #[repr(C)]
 struct Side {
     origin: [u64; 3],

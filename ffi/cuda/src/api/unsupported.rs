@@ -5,6 +5,7 @@ use cutover_core::driver::Error;
 use super::Export;
 use crate::process;
 use crate::status::Status;
+use crate::trace::{self, Trace};
 
 /// Exports functions that refuse. They read no argument, so one signature serves for all.
 macro_rules! unsupported {
@@ -23,7 +24,12 @@ macro_rules! unsupported {
 
 #[inline(never)]
 fn refuse(symbol: &'static str) -> Status {
-    process::status(|| Err(Error::NotSupported(symbol)))
+    let trace = trace::is_on().then(Trace::begin);
+    let status = process::status(|| Err(Error::NotSupported(symbol)));
+    if let Some(trace) = trace {
+        trace.finish(symbol, &[], status);
+    }
+    status
 }
 
 unsupported! {
