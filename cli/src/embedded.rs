@@ -1,27 +1,45 @@
-//! The driver library's bytes. `cargo install` installs no libraries, so the command carries it.
+//! The libraries' bytes. `cargo install` installs no libraries, so the command carries them.
 
 use std::arch::global_asm;
 use std::slice;
 
-// Not `include_bytes!`: under `cargo check` and clippy the library is never built.
-global_asm!(
-    ".pushsection .rodata.cutover_library, \"a\"",
-    ".balign 8",
-    ".globl cutover_library_len, cutover_library",
-    ".hidden cutover_library_len, cutover_library",
-    "cutover_library_len: .quad 2f - cutover_library",
-    concat!("cutover_library: .incbin \"", env!("CUTOVER_LIBRARY_ESCAPED"), "\""),
-    "2:",
-    ".popsection",
-);
+/// The driver's soname.
+pub const DRIVER: &str = "libcuda.so.1";
+/// The library that makes NVIDIA's compilers keep PTX in their cubins.
+pub const KEEP_PTX: &str = "libcutover_keep_ptx.so";
 
-unsafe extern "C" {
-    static cutover_library_len: usize;
-    static cutover_library: [u8; 0];
+/// A shared library, and the name that the loader knows it by.
+pub struct Library {
+    pub name: &'static str,
+    pub content: &'static [u8],
 }
 
-/// The content of `libcuda.so.1`.
-pub fn library() -> &'static [u8] {
-    // SAFETY: the assembly above puts exactly that many bytes at that symbol, in read-only memory.
-    unsafe { slice::from_raw_parts((&raw const cutover_library).cast(), cutover_library_len) }
+/// The content of the file that cargo builds for the library target `$target`.
+// Not `include_bytes!`: under `cargo check` and clippy the libraries are never built.
+macro_rules! built {
+    ($target:ident) => {{
+        mod $target {
+            super::global_asm!(
+                ".pushsection .rodata.cutover_libraries, \"a\"",
+                ".balign 8",
+                concat!(".globl embedded_", stringify!($target)),
+                concat!(".hidden embedded_", stringify!($target)),
+                concat!("embedded_", stringify!($target), ": .quad 3f - 2f"),
+                concat!("2: .incbin \"", env!("CUTOVER_DEPS_ESCAPED"), "/lib", stringify!($target), ".so\""),
+                "3:",
+                ".popsection",
+            );
+        }
+        unsafe extern "C" {
+            #[link_name = concat!("embedded_", stringify!($target))]
+            static LEN: usize;
+        }
+        // SAFETY: the assembly above puts exactly that many bytes after the length, in read-only memory.
+        unsafe { slice::from_raw_parts((&raw const LEN).add(1).cast(), LEN) }
+    }};
+}
+
+/// All that the command carries.
+pub fn libraries() -> [Library; 2] {
+    [Library { name: DRIVER, content: built!(cuda) }, Library { name: KEEP_PTX, content: built!(cutover_keep_ptx) }]
 }

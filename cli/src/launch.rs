@@ -10,7 +10,8 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use crate::unpack;
+use crate::unpack::{self, Unpacked};
+use crate::{caches, embedded};
 
 // The statuses of a shell.
 const CANNOT_RUN: u8 = 126;
@@ -40,14 +41,20 @@ pub struct Setup {
 
 impl Setup {
     fn variables(&self) -> Result<Vec<(&'static str, OsString)>> {
-        let folder = unpack::folder()?;
+        let Unpacked { root, folder } = unpack::libraries()?;
+        let preloaded = [embedded::DRIVER, embedded::KEEP_PTX].map(|name| folder.join(name));
         let mut variables = vec![
-            prepend("LD_LIBRARY_PATH", folder.as_os_str()),
+            prepend("LD_LIBRARY_PATH", &[&folder]),
             // The path alone loses to a script that resets it, and to a link stub in a program's RPATH.
-            prepend("LD_PRELOAD", folder.join(unpack::LIBRARY).as_os_str()),
+            prepend("LD_PRELOAD", &preloaded),
             // AddressSanitizer would refuse to start behind a preloaded library.
-            prepend("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),
+            prepend("ASAN_OPTIONS", &["verify_asan_link_order=0"]),
+            // Triton links a module to the driver, and would take a real one that the system lists.
+            ("TRITON_LIBCUDA_PATH", folder.into()),
+            // CuPy then makes no machine code at all, which saves time.
+            ("CUPY_COMPILE_WITH_PTX", env::var_os("CUPY_COMPILE_WITH_PTX").unwrap_or("1".into())),
         ];
+        variables.extend(caches::variables(&root));
         let backend = self.backend.and_then(|backend| backend.to_possible_value());
         variables.extend(backend.map(|backend| ("CUTOVER_BACKEND", backend.get_name().into())));
         variables.extend(self.trace.then(|| ("CUTOVER_TRACE", "1".into())));
@@ -79,13 +86,14 @@ impl Setup {
     }
 }
 
-/// The colon-separated list in the variable `name`, with `item` first and only there.
-fn prepend(name: &'static str, item: &OsStr) -> (&'static str, OsString) {
-    let mut items = vec![item.as_bytes()];
+/// The colon-separated list in the variable `name`, with `ours` first and only there.
+fn prepend(name: &'static str, ours: &[impl AsRef<OsStr>]) -> (&'static str, OsString) {
+    let ours: Vec<_> = ours.iter().map(|item| item.as_ref().as_bytes()).collect();
+    let mut items = ours.clone();
     // An empty item would mean the current folder, so an empty list must add none.
     let old = env::var_os(name).filter(|old| !old.is_empty());
     if let Some(old) = &old {
-        items.extend(old.as_bytes().split(|&byte| byte == b':').filter(|&other| other != item.as_bytes()));
+        items.extend(old.as_bytes().split(|&byte| byte == b':').filter(|other| !ours.contains(other)));
     }
     (name, OsString::from_vec(items.join(&b':')))
 }

@@ -1,5 +1,6 @@
 //! The `cutover` command. `docs/command.md` is its manual.
 
+mod caches;
 mod compile;
 mod demo;
 mod devices;

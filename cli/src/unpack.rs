@@ -1,6 +1,6 @@
-//! Puts the driver library where the dynamic loader can find it.
+//! Puts the libraries where the dynamic loader can find them.
 //!
-//! The folder is named by the library's content, so versions never disturb each other. Each file
+//! The folder is named by their content, so versions never disturb each other. Each file
 //! appears by a rename, so commands may start at the same moment. The content is compared at every
 //! start, and a file that differs is replaced.
 
@@ -16,12 +16,7 @@ use rustix::process::geteuid;
 use tempfile::NamedTempFile;
 use twox_hash::XxHash3_128;
 
-use crate::embedded;
-
-/// The library's soname.
-pub const LIBRARY: &str = "libcuda.so.1";
-/// The name that some programs try first.
-const ALIAS: &str = "libcuda.so";
+use crate::embedded::{self, Library};
 
 /// What separates or expands in `LD_PRELOAD` and `LD_LIBRARY_PATH`. The loader knows no escape.
 const LOADER_SYNTAX: &[u8] = b" :;$";
@@ -29,19 +24,29 @@ const LOADER_SYNTAX: &[u8] = b" :;$";
 const OWNER_WRITES: u32 = 0o755;
 const OTHERS_WRITE: u32 = 0o022;
 
-/// The folder that holds [`LIBRARY`], in the first place where it can be made.
-pub fn folder() -> Result<PathBuf> {
-    let library = embedded::library();
-    let name = format!("{:032x}", XxHash3_128::oneshot(library));
+/// Where the libraries are.
+pub struct Unpacked {
+    /// The user's folder, which all versions share.
+    pub root: PathBuf,
+    /// This version's folder inside it.
+    pub folder: PathBuf,
+}
+
+/// Unpacks the libraries in the first place where that can be done.
+pub fn libraries() -> Result<Unpacked> {
+    let libraries = embedded::libraries();
+    let mut hasher = XxHash3_128::new();
+    libraries.iter().for_each(|library| hasher.write(library.content));
+    let name = format!("{:032x}", hasher.finish_128());
     let mut refusals = String::new();
     for root in roots() {
         let folder = root.join(&name);
-        match claim(&root).and_then(|()| fill(&folder, library)) {
-            Ok(()) => return Ok(folder),
+        match claim(&root).and_then(|()| libraries.iter().try_for_each(|library| place(&folder, library))) {
+            Ok(()) => return Ok(Unpacked { root, folder }),
             Err(why) => refusals += &format!("\n  {}: {why:#}", root.display()),
         }
     }
-    bail!("found no place for {LIBRARY}; set XDG_CACHE_HOME to a folder of your own{refusals}")
+    bail!("found no place for Cutover's libraries; set XDG_CACHE_HOME to a folder of your own{refusals}")
 }
 
 /// Per-user folders, best first.
@@ -72,20 +77,25 @@ fn create_folder(path: &Path) -> Result<()> {
     Ok(DirBuilder::new().recursive(true).mode(OWNER_WRITES).create(path)?)
 }
 
-fn fill(folder: &Path, library: &[u8]) -> Result<()> {
-    let (path, alias) = (folder.join(LIBRARY), folder.join(ALIAS));
+fn place(folder: &Path, library: &Library) -> Result<()> {
+    let path = folder.join(library.name);
     let executable = || rustix::fs::access(&path, Access::EXEC_OK);
-    if executable().is_err() || !fs::read(&path).is_ok_and(|found| found == library) {
+    if executable().is_err() || !fs::read(&path).is_ok_and(|found| found == library.content) {
         create_folder(folder)?;
         let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(library)?;
+        file.write_all(library.content)?;
         file.as_file().set_permissions(Permissions::from_mode(OWNER_WRITES))?;
         file.persist(&path)?;
         executable().context("its file system is mounted noexec")?;
     }
-    // A link, not a copy: the loader must see that both names are one driver.
-    if !fs::read_link(&alias).is_ok_and(|target| target == Path::new(LIBRARY)) {
-        tempfile::Builder::new().make_in(folder, |link| symlink(LIBRARY, link))?.persist(&alias)?;
+    // Some programs first try the name with no version. It is no copy: the loader must see one library.
+    library.name.strip_suffix(".1").map_or(Ok(()), |alias| link(folder, alias, library.name.as_ref()))
+}
+
+fn link(folder: &Path, name: &str, target: &Path) -> Result<()> {
+    let path = folder.join(name);
+    if !fs::read_link(&path).is_ok_and(|found| found == target) {
+        tempfile::Builder::new().make_in(folder, |link| symlink(target, link))?.persist(&path)?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::ptr;
 use anyhow::{Result, bail};
 use libloading::Library;
 
-use crate::unpack::LIBRARY;
+use crate::embedded::DRIVER;
 
 type Handle = *mut c_void;
 
@@ -34,7 +34,7 @@ impl Cuda {
         let (mut device, mut context) = (0, ptr::null_mut());
         // SAFETY: a library of that name is a CUDA driver, and the signatures are its API's.
         unsafe {
-            let cuda = Self { library: ManuallyDrop::new(Library::new(LIBRARY)?), device };
+            let cuda = Self { library: ManuallyDrop::new(Library::new(DRIVER)?), device };
             call!(cuda, cuInit(0 => u32));
             call!(cuda, cuDeviceGet(&mut device => &mut i32, 0 => i32));
             call!(cuda, cuDevicePrimaryCtxRetain(&mut context => &mut Handle, device => i32));

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{CUTOVER, User, assert_contains, fails, succeeds};
 
-const SHOW_SETUP: &str = "printenv LD_LIBRARY_PATH LD_PRELOAD ASAN_OPTIONS CUTOVER_BACKEND";
+const SHOW_SETUP: &str = "env | sort";
 
 #[test]
 fn arguments_arrive_unchanged_with_or_without_the_separator() {
@@ -67,7 +67,10 @@ fn the_users_own_lists_follow_ours_and_an_empty_one_adds_nothing() {
     let folder = succeeds(user.script("printf %s $LD_LIBRARY_PATH").env("LD_LIBRARY_PATH", ""));
     let mut script = user.script("echo $LD_LIBRARY_PATH $LD_PRELOAD");
     script.env("LD_LIBRARY_PATH", "/a:/b").env("LD_PRELOAD", "libm.so.6");
-    assert_eq!(succeeds(&mut script), format!("{folder}:/a:/b {folder}/libcuda.so.1:libm.so.6\n"));
+    assert_eq!(
+        succeeds(&mut script),
+        format!("{folder}:/a:/b {folder}/libcuda.so.1:{folder}/libcutover_keep_ptx.so:libm.so.6\n")
+    );
 }
 
 #[test]
@@ -85,7 +88,7 @@ fn a_shell_that_evaluates_env_gets_the_setup_of_run() {
     let awkward = "/it's \"$HOME\" `id`;\\\n/é!";
     let mut run = user.cutover(&["run", "--backend", "interp", "--", "sh", "-c", SHOW_SETUP]);
     let expected = succeeds(run.env("LD_LIBRARY_PATH", awkward));
-    assert_contains(&expected, &[awkward, "\ninterp\n"]);
+    assert_contains(&expected, &["/it's \"$HOME\" `id`;\\\n", "CUTOVER_BACKEND=interp\n"]);
 
     let lines = succeeds(user.cutover(&["env", "--backend", "interp"]).env("LD_LIBRARY_PATH", awkward));
     assert_eq!(succeeds(user.command("sh").args(["-c", &(lines + SHOW_SETUP)])), expected);

@@ -1,12 +1,16 @@
 //! The `cutover` command, used as a user would.
 
+mod caches;
 mod compile;
 mod demo;
 #[cfg(all(feature = "cpu", feature = "interp"))]
 mod devices;
+#[cfg(target_arch = "x86_64")]
+mod keep_ptx;
 mod launch;
 mod unpack;
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -31,8 +35,10 @@ impl User {
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.home).env("HOME", self.home.path()).env("TMPDIR", self.home.path());
-        for name in ["XDG_CACHE_HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "ASAN_OPTIONS", "CUTOVER_BACKEND"] {
-            command.env_remove(name);
+        for (name, _) in env::vars_os() {
+            if !["HOME", "TMPDIR", "PATH", "CUTOVER_LLVM", "RUSTUP_HOME"].iter().any(|kept| name == *kept) {
+                command.env_remove(name);
+            }
         }
         command
     }
