@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         test(contexts_form_a_stack),
         test(the_primary_context_counts_its_references),
+        test(the_last_user_to_detach_destroys_a_context),
         our_test(a_reset_takes_everything_away),
         test(a_destroyed_context_stays_current_elsewhere),
         our_test(bad_handles_are_refused),
@@ -63,6 +64,21 @@ fn the_primary_context_counts_its_references() {
     assert!(!primary_is_active());
     assert_eq!(current(), primary);
     fails!(CONTEXT_IS_DESTROYED, cuMemAlloc_v2(&mut 0u64, 8));
+}
+
+fn the_last_user_to_detach_destroys_a_context() {
+    let (lower, upper) = (Context::new(), Context::new());
+    fails!(INVALID_VALUE, cuCtxAttach(&mut 0u64, 1));
+    assert_eq!(get!(u64, cuCtxAttach(0)), upper.0);
+    fails!(INVALID_CONTEXT, cuCtxDetach(lower.0));
+    ok!(cuCtxDetach(upper.0));
+    assert_eq!(current(), upper.0);
+    ok!(cuCtxResetPersistingL2Cache());
+    ok!(cuCtxDetach(upper.0));
+    fails!(INVALID_CONTEXT, cuCtxPushCurrent_v2(upper.0));
+    ok!(cuCtxDetach(lower.0));
+    fails!(INVALID_CONTEXT, cuCtxAttach(&mut 0u64, 0));
+    fails!(INVALID_CONTEXT, cuCtxResetPersistingL2Cache());
 }
 
 fn a_reset_takes_everything_away() {

@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod contexts;
+mod devices;
 mod exports;
 mod faults;
 mod heap;
@@ -9,10 +10,14 @@ mod launches;
 mod links;
 mod memory;
 mod modules;
+mod peers;
 mod process;
+mod stream_attributes;
 mod streams;
+mod stress;
 mod support;
 mod textures;
+mod threads;
 mod trace;
 mod transfers;
 mod values;
@@ -23,6 +28,7 @@ fn main() -> ExitCode {
     let areas = [
         callbacks::tests(),
         contexts::tests(),
+        devices::tests(),
         exports::tests(),
         faults::tests(),
         heap::tests(),
@@ -30,10 +36,14 @@ fn main() -> ExitCode {
         links::tests(),
         memory::tests(),
         modules::tests(),
+        peers::tests(),
         process::tests(),
+        stream_attributes::tests(),
         streams::tests(),
+        stress::tests(),
         textures::tests(),
         trace::tests(),
+        threads::tests(),
         transfers::tests(),
         values::tests(),
     ];

@@ -1,10 +1,8 @@
-//! Starting the driver, its settings and devices, and its life in a process: fork, exit and threads.
+//! Starting the driver, its settings and its device.
 
 use std::ffi::CStr;
-use std::sync::OnceLock;
-use std::{mem, panic, thread};
 
-use cutover_tests::{Backend, Buffer, Context, Module, Status, Test, cu, ok, synchronize};
+use cutover_tests::{Backend, Buffer, Context, Module, Status, Test, cu, ok};
 
 use crate::support::*;
 
@@ -26,6 +24,7 @@ pub fn tests() -> Vec<Test> {
             .env("CUTOVER_DRIVER_VERSION", "12090"),
         refused("CUTOVER_BACKEND", "gpu", "cpu, interp"),
         refused("CUTOVER_COMPUTE_CAPABILITY", "sm_86", "8.6"),
+        refused("CUTOVER_DEVICES", "0", "1 to 64"),
         refused("CUTOVER_DRIVER_VERSION", "13.5", "13050"),
         test(the_default_backend_is_cpu).only_on(&[Backend::Cpu]).env("CUTOVER_BACKEND", ""),
         test(without_llvm_the_interpreter_runs)
@@ -37,11 +36,6 @@ pub fn tests() -> Vec<Test> {
             .only_on(&[Backend::Cpu])
             .env("CUTOVER_LLVM", "/no/such/libLLVM.so")
             .check(|printed| assert_one_line(&printed.stderr, &["CUTOVER_BACKEND", "install libllvm"])),
-        test(a_child_forked_before_init_works),
-        test(a_child_forked_after_init_is_not_initialized),
-        our_test(exit_handlers_can_use_the_driver).check(|printed| assert_eq!(printed.stdout, "at exit: [7]\n")),
-        test(a_new_thread_has_no_context),
-        test(threads_share_a_context_and_make_their_own),
     ]
 }
 
@@ -55,7 +49,7 @@ fn device_name() -> String {
     CStr::from_bytes_until_nul(&name).unwrap().to_str().unwrap().into()
 }
 
-fn run_a_kernel() {
+pub fn run_a_kernel() {
     let _context = Context::new();
     let values = Buffer::from_slice(&[1u32, 2]);
     multiply_add(Module::new(KERNELS), 0, values, 3, 1);
@@ -126,88 +120,4 @@ fn the_default_backend_is_cpu() {
 fn without_llvm_the_interpreter_runs() {
     run_a_kernel();
     assert_eq!(device_name(), "Cutover interpreter");
-}
-
-fn in_forked_child(body: fn()) {
-    let mut status = 0;
-    // SAFETY: the child runs `body` and leaves by `_exit`; the parent only waits for it.
-    unsafe {
-        match libc::fork() {
-            0 => libc::_exit(panic::catch_unwind(body).is_err().into()),
-            child => assert_eq!(libc::waitpid(child, &raw mut status, 0), child),
-        }
-    }
-    assert_eq!(status, 0, "the child's wait status");
-}
-
-fn a_child_forked_before_init_works() {
-    get!(i32, cuDriverGetVersion());
-    in_forked_child(run_a_kernel);
-}
-
-fn a_child_forked_after_init_is_not_initialized() {
-    let _context = Context::new();
-    run_a_kernel();
-    in_forked_child(|| {
-        fails!(NOT_INITIALIZED, cuInit(0));
-        fails!(NOT_INITIALIZED, cuDeviceGetCount(&mut 0));
-        fails!(NOT_INITIALIZED, cuCtxSynchronize());
-    });
-    run_a_kernel();
-}
-
-fn exit_handlers_can_use_the_driver() {
-    static KEPT: OnceLock<(Module, Buffer)> = OnceLock::new();
-
-    extern "C" fn at_exit() {
-        let &(module, values) = KEPT.get().unwrap();
-        multiply_add(module, 0, values, 2, 1);
-        let first_use = if Backend::current() == Some(Backend::Cpu) { Status::DEINITIALIZED } else { Status::SUCCESS };
-        assert_eq!(module.function("empty").launch(ONE, ONE, 0, 0, &[]), first_use);
-        println!("at exit: {:?}", values.read::<u32>());
-        ok!(cuMemFree_v2(values.address));
-        ok!(cuCtxDestroy_v2(get!(u64, cuCtxGetCurrent())));
-    }
-
-    // SAFETY: the handler is an ordinary function. It is registered first, so it runs last.
-    assert_eq!(unsafe { libc::atexit(at_exit) }, 0);
-    mem::forget(Context::new());
-    let &(module, values) = KEPT.get_or_init(|| (Module::new(KERNELS), Buffer::from_slice(&[1u32])));
-    multiply_add(module, 0, values, 2, 1);
-}
-
-/// The system gives a finished thread's id to the next one.
-fn a_new_thread_has_no_context() {
-    let context = Context::new();
-    for _ in 0..4 {
-        let body = move || {
-            assert_eq!(get!(u64, cuCtxGetCurrent()), 0);
-            fails!(INVALID_CONTEXT, cuMemAlloc_v2(&mut 0u64, 8));
-            ok!(cuCtxPushCurrent_v2(context.0));
-        };
-        thread::spawn(body).join().unwrap();
-    }
-}
-
-fn threads_share_a_context_and_make_their_own() {
-    const THREADS: u32 = 6;
-    const ROUNDS: u32 = 20;
-    let context = Context::new();
-    let module = Module::new(KERNELS);
-    let work = |id: u32| {
-        ok!(cuCtxSetCurrent(context.0));
-        for round in 0..ROUNDS {
-            let stream = get!(u64, cuStreamCreate(0));
-            let values = Buffer::from_slice(&[id, round]);
-            multiply_add(module, stream, values, 2, 1);
-            assert_eq!(module.function("count").launch(ONE, ONE, 0, stream, &[]), Status::SUCCESS);
-            ok!(cuStreamDestroy_v2(stream));
-            assert_eq!(values.read::<u32>(), [2 * id + 1, 2 * round + 1]);
-            ok!(cuMemFree_v2(values.address));
-        }
-        run_a_kernel();
-    };
-    thread::scope(|scope| (0..THREADS).for_each(|id| drop(scope.spawn(move || work(id)))));
-    assert_eq!(synchronize(), Status::SUCCESS);
-    assert_eq!(module.variable("counter").read::<u32>(), [5 + THREADS * ROUNDS]);
 }

@@ -5,6 +5,7 @@ use std::thread;
 
 use cutover_tests::{Buffer, Context, Module, Status, Test, cu, ok, synchronize};
 
+use crate::callbacks::hold;
 use crate::support::*;
 
 const LEGACY: u64 = 1;
@@ -22,6 +23,8 @@ pub fn tests() -> Vec<Test> {
         test(a_destroyed_stream_finishes_its_work).only_on(HOSTED),
         test(events_time_the_work_between_them).only_on(HOSTED),
         test(order_holds_across_many_streams),
+        test(an_event_captures_a_whole_context),
+        test(a_whole_context_waits_for_an_event),
         test(streams_and_events_check_their_arguments),
     ]
 }
@@ -155,6 +158,43 @@ fn order_holds_across_many_streams() {
     assert_eq!(value.read::<u32>(), [expected]);
 }
 
+fn an_event_captures_a_whole_context() {
+    let (context, all) = (Context::new(), event(0));
+    let [first, second] = [0, stream(NON_BLOCKING)].map(hold);
+    ok!(cuCtxRecordEvent(context.0, all));
+    let _later = hold(stream(NON_BLOCKING));
+    drop(first);
+    ok!(cuStreamSynchronize(0));
+    fails!(NOT_READY, cuEventQuery(all));
+    drop(second);
+    ok!(cuEventSynchronize(all));
+
+    fails!(INVALID_CONTEXT, cuCtxRecordEvent(MADE_UP[0], all));
+    fails!(INVALID_HANDLE, cuCtxRecordEvent(Context::new().0, all));
+}
+
+fn a_whole_context_waits_for_an_event() {
+    let (_other, released) = (Context::new(), event(0));
+    let held = hold(0);
+    ok!(cuEventRecord(released, 0));
+    let (context, values) = (Context::new(), Buffer::zeroed(8));
+    let old = stream(NON_BLOCKING);
+    assert_eq!(synchronize(), Status::SUCCESS);
+    ok!(cuCtxWaitEvent(context.0, released));
+    for (stream, offset) in [(old, 0), (stream(NON_BLOCKING), 4)] {
+        let marked = event(0);
+        ok!(cuEventRecord(marked, stream));
+        ok!(cuMemsetD32Async(values.address + offset, 7, 1, stream));
+        fails!(NOT_READY, cuEventQuery(marked));
+    }
+    drop(held);
+    assert_eq!(synchronize(), Status::SUCCESS);
+    assert_eq!(values.read::<u32>(), [7, 7]);
+
+    fails!(INVALID_CONTEXT, cuCtxWaitEvent(MADE_UP[0], released));
+    fails!(INVALID_HANDLE, cuCtxWaitEvent(context.0, MADE_UP[0]));
+}
+
 fn streams_and_events_check_their_arguments() {
     let context = Context::new();
     fails!(INVALID_VALUE, cuStreamCreate(&mut 0u64, 8));
@@ -166,6 +206,10 @@ fn streams_and_events_check_their_arguments() {
     ok!(cuStreamGetCtx(queue, &mut owner));
     ok!(cuStreamIsCapturing(queue, &mut capturing));
     assert_eq!((flags, owner, capturing), (NON_BLOCKING, context.0, 0));
+
+    ok!(cuStreamGetGreenCtx(queue, &mut owner));
+    assert_eq!(owner, 0);
+    fails!(INVALID_HANDLE, cuStreamGetGreenCtx(MADE_UP[0], &mut owner));
 
     let (timed, untimed, unrecorded) = (event(0), event(DISABLE_TIMING), event(0));
     ok!(cuEventQuery(unrecorded));

@@ -8,16 +8,21 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Status, cu, ok};
 
-/// A context on the first device. It is current from when it is made until it is dropped.
+/// A context. It is current from when it is made until it is dropped.
 pub struct Context(pub u64);
 
 impl Context {
-    /// Starts the driver if need be, and makes a context.
+    /// Starts the driver if need be, and makes a context on the first device.
     #[expect(clippy::new_without_default, reason = "it changes the calling thread's state")]
     pub fn new() -> Self {
+        Self::on(0)
+    }
+
+    /// The same on any device.
+    pub fn on(device: i32) -> Self {
         let mut context = 0u64;
         ok!(cuInit(0));
-        ok!(cuCtxCreate_v2(&mut context, 0, 0));
+        ok!(cuCtxCreate_v2(&mut context, 0, device));
         Self(context)
     }
 }

@@ -172,6 +172,9 @@ pub trait Backend: Send + Sync {
     /// Makes a stream, which is ordered with no other.
     fn create_stream(&self) -> Result<StreamId, BackendError>;
 
+    /// Hints that a stream's work should start before that of less urgent ones. The default is 0.
+    fn prefer(&self, _stream: StreamId, _urgency: u32) {}
+
     /// Forgets a stream that has no work left. Its events stay valid.
     fn destroy_stream(&self, stream: StreamId);
 

@@ -53,8 +53,10 @@ impl Driver {
             41 => 1,                 // UNIFIED_ADDRESSING
             75 => self.config.compute_capability / 10, // COMPUTE_CAPABILITY_MAJOR
             76 => self.config.compute_capability % 10, // COMPUTE_CAPABILITY_MINOR
+            78 => 1,                 // STREAM_PRIORITIES_SUPPORTED
             79 | 80 => 1,            // GLOBAL_L1_CACHE_SUPPORTED, LOCAL_L1_CACHE_SUPPORTED
             81 => PROCESSOR_SHARED_BYTES, // MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
+            86 => device.properties.host_memory.into(), // HOST_NATIVE_ATOMIC_SUPPORTED
             87 => 2,                 // SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
             95 => device.properties.cooperative.into(), // COOPERATIVE_LAUNCH
             97 => MAX_BLOCK_SHARED_BYTES, // MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
@@ -64,7 +66,7 @@ impl Driver {
             126 | 149 => 1,          // MEM_SYNC_DOMAIN_COUNT, LOCALITY_DOMAIN_COUNT
             131 | 134 => return Ok(-1), // NUMA_ID, HOST_NUMA_ID: none
             157 => device.properties.processors, // LOCALITY_DOMAIN_MULTIPROCESSOR_COUNT
-            PCI_BUS => return Ok(device.ordinal() + 1),
+            PCI_BUS => device.pci_bus,
             // Textures aside, the rest are features that the device lacks and their limits, or are rightly zero.
             other if (1..=LAST).contains(&other) => texture::limits::attribute(other).unwrap_or(0),
             _ => return Err(Error::InvalidValue),

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::device::Device;
 use super::error::require;
@@ -50,6 +50,8 @@ pub(super) struct Context {
     pub resources: Resources,
     /// How often a primary context is retained. `None` for any other.
     retained: Option<u64>,
+    /// How many more calls of `cuCtxAttach` than of `cuCtxDetach` it has had.
+    attached: u64,
     /// Set while the context can be used. A primary one gets a new id after each reset.
     id: Option<u64>,
 }
@@ -61,6 +63,8 @@ pub(super) struct Resources {
     pub events: HashMap<EventHandle, Event>,
     pub modules: Modules,
     pub textures: Textures,
+    /// The contexts whose memory its kernels may use.
+    pub peers: HashSet<ContextHandle>,
     pub output: Output,
     /// What kernels `malloc` from, once one that does has been launched.
     pub heap: Option<Block>,
@@ -81,6 +85,7 @@ impl Context {
             locals: Vec::new(),
             resources: Resources::default(),
             retained: None,
+            attached: 0,
             id: None,
         }
     }
@@ -188,6 +193,29 @@ impl Driver {
         contexts.all.retain(|context| context.handle != handle);
         contexts.stack(self.thread()).pop_if(|top| *top == handle);
         Ok(())
+    }
+
+    /// Adds a user to the current context.
+    pub fn attach_context(&self) -> Result<ContextHandle> {
+        let mut state = self.lock();
+        let context = state.contexts.current(self.thread())?;
+        context.attached += 1;
+        Ok(context.handle)
+    }
+
+    /// Takes a user from the current context, and destroys it with the last, who is its maker.
+    pub fn detach_context(&self, handle: ContextHandle) -> Result<()> {
+        let mut state = self.lock();
+        if state.contexts.top(self.thread()) != Some(handle) {
+            return Err(Error::InvalidContext);
+        }
+        let context = state.contexts.get(handle)?;
+        if context.attached > 0 {
+            context.attached -= 1;
+            return Ok(());
+        }
+        drop(state);
+        self.destroy_context(handle)
     }
 
     /// The top of the calling thread's stack, or null.
@@ -308,6 +336,9 @@ impl Driver {
         let allocations = state.allocations.remove_all_of(handle);
         let libraries: Vec<_> = resources.modules.own_libraries().map(|own| state.libraries.remove(own)).collect();
         let mut queues = state.contexts.queues(|other| allocations.iter().any(|freed| freed.may_be_used_by(other)));
+        for other in state.contexts.iter_mut() {
+            other.resources.peers.remove(&handle);
+        }
         drop(state);
 
         queues.extend(resources.streams.queues());

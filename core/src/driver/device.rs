@@ -1,9 +1,10 @@
 //! Devices and their identity.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::sync::atomic::AtomicU64;
 
-use super::{Driver, Error, Result};
+use super::{Driver, Error, PCI_BUS, PCI_DEVICE, PCI_DOMAIN, PhysicalDevice, Result};
 use crate::backend::{Backend, Properties};
 use crate::host::Host;
 
@@ -13,17 +14,31 @@ pub(super) struct Device {
     pub host: Arc<dyn Host>,
     pub properties: Properties,
     pub allocated_bytes: AtomicU64,
+    pub pci_bus: u32,
+    uuid: [u8; 16],
+    /// The ordinals of the devices that have its backend, its own included.
+    reachable: Vec<i32>,
 }
 
 impl Device {
-    pub fn new(index: usize, backend: Arc<dyn Backend>, host: &Arc<dyn Host>) -> Self {
+    pub fn new(index: usize, visible: &[PhysicalDevice], host: &Arc<dyn Host>) -> Self {
+        let physical = &visible[index];
+        let siblings = (0..).zip(visible).filter(|(_, other)| Arc::ptr_eq(&other.backend, &physical.backend));
         Self {
             index,
-            properties: backend.properties(),
-            backend,
+            backend: physical.backend.clone(),
+            properties: physical.properties.clone(),
+            pci_bus: physical.pci_bus(),
+            uuid: physical.uuid(),
+            reachable: siblings.map(|(ordinal, _)| ordinal).collect(),
             host: host.clone(),
             allocated_bytes: AtomicU64::new(0),
         }
+    }
+
+    /// Whether its streams can use the memory and the events of a device.
+    pub fn can_reach(&self, ordinal: i32) -> bool {
+        self.reachable.contains(&ordinal)
     }
 
     /// The `CUdevice`.
@@ -45,9 +60,23 @@ impl Driver {
 
     /// A device's UUID, which is the same in every process.
     pub fn device_uuid(&self, ordinal: i32) -> Result<[u8; 16]> {
-        let mut uuid = *b"Cutover GPU \0\0\0\0";
-        uuid[12..].copy_from_slice(&self.device(ordinal)?.ordinal().to_be_bytes());
-        Ok(uuid)
+        Ok(self.device(ordinal)?.uuid)
+    }
+
+    /// The device at `domain:bus:device.function`, of which the first or the last part may be missing.
+    pub fn device_at(&self, pci_id: &str) -> Result<i32> {
+        let hex = |part| i32::from_str_radix(part, 16).map_err(|_| Error::InvalidValue);
+        let (slot, function) = pci_id.split_once('.').map_or((pci_id, None), |(slot, function)| (slot, Some(function)));
+        let wanted = match slot.split(':').map(hex).collect::<Result<Vec<_>>>()?[..] {
+            [domain, bus, device] => [domain, bus, device].map(Ok),
+            [bus, device] if function.is_some() => [0, bus, device].map(Ok),
+            _ => return Err(Error::InvalidValue),
+        };
+        let function = function.map_or(Ok(0), hex)?;
+        let slot_of = |ordinal| [PCI_DOMAIN, PCI_BUS, PCI_DEVICE].map(|part| self.device_attribute(ordinal, part));
+        (0..self.device_count())
+            .find(|&ordinal| function == 0 && slot_of(ordinal) == wanted)
+            .ok_or(Error::InvalidDevice)
     }
 
     pub(super) fn device(&self, ordinal: i32) -> Result<&Arc<Device>> {

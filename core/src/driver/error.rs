@@ -40,6 +40,12 @@ pub enum Error {
     NotPermitted,
     #[error("the grid has more blocks than can be alive at once")]
     CooperativeLaunchTooLarge,
+    #[error("the device cannot reach the other's memory")]
+    PeerAccessUnsupported,
+    #[error("peer access is enabled already")]
+    PeerAccessAlreadyEnabled,
+    #[error("peer access is not enabled")]
+    PeerAccessNotEnabled,
     #[error("there is no such limit")]
     UnsupportedLimit,
     /// The bytes are not a well-formed image.

@@ -62,6 +62,28 @@ impl Driver {
         Ok(())
     }
 
+    /// Makes an event capture all the work that its context has now.
+    pub fn record_context(&self, context: ContextHandle, handle: EventHandle) -> Result<()> {
+        let mut state = self.lock();
+        let context = state.contexts.or_current(context, self.thread())?.usable()?;
+        let resources = &mut context.resources;
+        let event = resources.events.get_mut(&handle).ok_or(Error::InvalidHandle)?;
+        event.marker = Some(Arc::new(resources.streams.join_all(&context.device, &self.handles)?.mark()?));
+        self.sweep(context);
+        Ok(())
+    }
+
+    /// Holds all of a context's later work until what an event has captured so far is finished.
+    pub fn context_wait_event(&self, context: ContextHandle, event: EventHandle) -> Result<()> {
+        let mut state = self.lock();
+        let marker = state.contexts.find_event(event)?.1.marker.clone();
+        let streams = &mut state.contexts.or_current(context, self.thread())?.usable()?.resources.streams;
+        if let Some(marker) = marker {
+            streams.add_barrier(marker);
+        }
+        Ok(())
+    }
+
     /// Waits for the work that an event has captured.
     pub fn synchronize_event(&self, handle: EventHandle) -> Result<()> {
         let (context, marker) = self.captured_by(handle)?;

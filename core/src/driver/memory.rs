@@ -66,7 +66,7 @@ pub(super) struct Allocation {
 impl Allocation {
     /// Whether freeing it must wait for `context`.
     pub fn may_be_used_by(&self, context: &Context) -> bool {
-        self.lent || context.handle == self.context
+        self.lent || context.handle == self.context || context.resources.peers.contains(&self.context)
     }
 }
 
@@ -97,8 +97,8 @@ impl Allocations {
     pub fn reach(&mut self, address: u64, bytes: u64, user: &Context) -> Result<Option<Region>> {
         let Some(allocation) = self.containing(address) else { return Ok(None) };
         require(bytes <= allocation.block.bytes - (address - allocation.block.address))?;
-        if allocation.block.device.index != user.device.index {
-            return Err(Error::NotSupported("access to another device's memory"));
+        if !user.device.can_reach(allocation.block.device.ordinal()) {
+            return Err(Error::NotSupported("access to another backend's memory"));
         }
         allocation.lent |= allocation.context != user.handle;
         Ok(Some(allocation.region))

@@ -27,8 +27,11 @@ mod occupancy;
 mod order;
 mod output;
 mod owned;
+mod peer;
+mod physical;
 mod storage;
 mod stream;
+mod stream_attributes;
 mod texture;
 mod transfer;
 mod value;
@@ -50,12 +53,13 @@ pub use handle::{
 pub use launch::{Arguments, Shape};
 pub use limits::Limit;
 pub use memory::{HostFlags, PointerInfo, Region};
+pub use physical::PhysicalDevice;
 pub use stream::{StreamFlags, StreamInfo};
+pub use stream_attributes::{AccessPolicyWindow, PRIORITIES, StreamAttributes};
 pub use texture::{ArrayDescriptor, Resource, Sampling, TextureDescription, View};
 pub use transfer::{Completion, Extent, Fill, Pageable, Place};
 pub use value::{Condition, Value, ValueOperation};
 
-use crate::backend::Backend;
 use crate::host::Host;
 use crate::image;
 use crate::sync::{Guard, Mutex};
@@ -83,7 +87,7 @@ impl Default for Config {
     }
 }
 
-/// A CUDA driver with one device for each backend.
+/// A CUDA driver.
 pub struct Driver {
     /// For errands, which outlive the call that queued them.
     this: Weak<Self>,
@@ -102,14 +106,11 @@ struct State {
 }
 
 impl Driver {
-    /// Makes a driver. Addressing is unified, so no two backends may hand out the same address.
-    pub fn new(host: Arc<dyn Host>, backends: Vec<Arc<dyn Backend>>, config: Config) -> Arc<Self> {
+    /// Makes a driver whose ordinals are places in `visible`. Addressing is unified, so no two
+    /// backends may hand out the same address.
+    pub fn new(host: Arc<dyn Host>, visible: &[PhysicalDevice], config: Config) -> Arc<Self> {
         let handles = Handles::default();
-        let devices: Vec<_> = backends
-            .into_iter()
-            .enumerate()
-            .map(|(index, backend)| Arc::new(Device::new(index, backend, &host)))
-            .collect();
+        let devices: Vec<_> = (0..visible.len()).map(|index| Arc::new(Device::new(index, visible, &host))).collect();
         let state = State {
             contexts: Contexts::with_primaries(&devices, &handles),
             allocations: Allocations::default(),

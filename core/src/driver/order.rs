@@ -13,8 +13,8 @@ use hashbrown::hash_map::Entry;
 use super::backlog::{Backlog, Delay};
 use super::device::Device;
 use super::handle::Handles;
-use super::owned::{Block, Queue};
-use super::{Result, StreamFlags, StreamHandle};
+use super::owned::{Block, Marker, Queue};
+use super::{Result, StreamAttributes, StreamFlags, StreamHandle};
 use crate::backend::{Fault, MemoryKind};
 
 /// A size word that nothing reads, and the counter that a grid synchronises on.
@@ -34,6 +34,7 @@ pub(super) struct Stream {
     pub id: u64,
     pub queue: Arc<Queue>,
     pub flags: StreamFlags,
+    pub attributes: StreamAttributes,
     /// Whether a kernel here may have faulted unnoticed.
     pub may_fault: bool,
     /// Whether a kernel here may still write to the message buffer.
@@ -44,6 +45,8 @@ pub(super) struct Stream {
     ahead_of_legacy: bool,
     /// The value of [`Streams::legacy_turns`] when it last waited for the legacy stream.
     legacy_turns_seen: u64,
+    /// The value of [`Streams::barriers_added`] when it last waited for the barriers.
+    barriers_seen: u64,
 }
 
 impl Stream {
@@ -53,12 +56,14 @@ impl Stream {
             id,
             queue,
             flags,
+            attributes: StreamAttributes::default(),
             may_fault: false,
             may_print: false,
             backlog: Backlog::default(),
             grid_barrier: None,
             ahead_of_legacy: false,
             legacy_turns_seen: 0,
+            barriers_seen: 0,
         })
     }
 
@@ -84,6 +89,9 @@ pub(super) struct Streams {
     all: HashMap<StreamKey, Stream>,
     /// How often the legacy stream has been given work.
     legacy_turns: u64,
+    /// What all new work must wait for, in any stream.
+    barriers: Vec<Arc<Marker>>,
+    barriers_added: u64,
 }
 
 impl Streams {
@@ -105,6 +113,9 @@ impl Streams {
 
     /// A stream that is about to get work, after making it wait for all that must come first.
     pub fn enter(&mut self, key: StreamKey, device: &Arc<Device>, handles: &Handles) -> Result<&mut Stream> {
+        if self.barriers_added != 0 {
+            self.pass_barriers(key, device, handles)?;
+        }
         let legacy_turns = self.legacy_turns;
         let stream = self.get(key, device, handles)?;
         if key == StreamKey::Legacy {
@@ -124,6 +135,32 @@ impl Streams {
             }
         }
         self.get(key, device, handles)
+    }
+
+    /// Holds all later work, even that of streams yet to be made, until `marker` is reached.
+    pub fn add_barrier(&mut self, marker: Arc<Marker>) {
+        self.barriers.retain(|barrier| barrier.reached_at().is_none());
+        self.barriers.push(marker);
+        self.barriers_added += 1;
+    }
+
+    fn pass_barriers(&mut self, key: StreamKey, device: &Arc<Device>, handles: &Handles) -> Result<()> {
+        self.get(key, device, handles)?;
+        if let Some(stream) = self.all.get_mut(&key).filter(|stream| stream.barriers_seen != self.barriers_added) {
+            self.barriers.iter().try_for_each(|barrier| stream.queue.wait_for_any(barrier))?;
+            stream.barriers_seen = self.barriers_added;
+        }
+        Ok(())
+    }
+
+    /// A queue that has finished when all the present work has. It is a stream with no name.
+    pub fn join_all(&mut self, device: &Arc<Device>, handles: &Handles) -> Result<Arc<Queue>> {
+        let stream = Stream::new(device, handles.next(), StreamFlags::NON_BLOCKING)?;
+        let (key, queue) = (StreamKey::Retired(stream.id), stream.queue.clone());
+        self.all.insert(key, stream);
+        self.pass_barriers(key, device, handles)?;
+        self.all.iter().filter(|(other, _)| **other != key).try_for_each(|(_, other)| queue.follow(&other.queue))?;
+        Ok(queue)
     }
 
     /// Takes a stream's name away. It is dropped once it has finished and been checked.

@@ -44,12 +44,22 @@ impl Queue {
         Ok(Marker { id: self.device.backend.record(self.id)?, device: self.device.clone() })
     }
 
-    /// Holds later work until `marker` is reached.
+    pub fn prefer(&self, urgency: u32) {
+        self.device.backend.prefer(self.id, urgency);
+    }
+
+    /// Holds later work until `marker`, which is of the same backend, is reached.
     pub fn wait_for(&self, marker: &Marker) -> Result<()> {
-        if marker.device.index != self.device.index {
-            return Err(Error::NotSupported("waiting for another device's event"));
-        }
         self.submit(Command::Wait(marker.id))
+    }
+
+    /// Holds later work until a marker of any device is reached.
+    pub fn wait_for_any(&self, marker: &Arc<Marker>) -> Result<()> {
+        if self.device.can_reach(marker.device.ordinal()) {
+            return self.wait_for(marker);
+        }
+        let marker = marker.clone();
+        self.run_on_host(move || marker.wait())
     }
 
     /// Runs `task` on another thread after the work so far, and holds later work until it has returned.

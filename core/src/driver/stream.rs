@@ -2,7 +2,7 @@
 
 use super::context::{Context, Contexts};
 use super::order::{Stream, StreamKey};
-use super::{ContextHandle, Driver, Error, EventHandle, Result, StreamHandle};
+use super::{ContextHandle, Driver, Error, EventHandle, Result, StreamAttributes, StreamHandle};
 
 bitflags::bitflags! {
     /// `CUstream_flags`.
@@ -18,6 +18,7 @@ bitflags::bitflags! {
 pub struct StreamInfo {
     pub id: u64,
     pub flags: StreamFlags,
+    pub attributes: StreamAttributes,
     pub context: ContextHandle,
     pub device: i32,
 }
@@ -38,11 +39,13 @@ impl Contexts {
 
 impl Driver {
     /// Makes a stream in the current context.
-    pub fn create_stream(&self, flags: StreamFlags) -> Result<StreamHandle> {
+    pub fn create_stream(&self, flags: StreamFlags, priority: i32) -> Result<StreamHandle> {
         let mut state = self.lock();
         let context = state.contexts.current(self.thread())?;
         let handle = StreamHandle(self.handles.next());
-        context.resources.streams.insert(StreamKey::Created(handle), Stream::new(&context.device, handle.0, flags)?);
+        let mut stream = Stream::new(&context.device, handle.0, flags)?;
+        stream.set_attributes(StreamAttributes { priority, ..stream.attributes })?;
+        context.resources.streams.insert(StreamKey::Created(handle), stream);
         Ok(handle)
     }
 
@@ -61,7 +64,13 @@ impl Driver {
         let mut state = self.lock();
         let (context, key) = state.contexts.find_stream(handle, self.thread())?;
         let stream = context.resources.streams.get(key, &context.device, &self.handles)?;
-        Ok(StreamInfo { id: stream.id, flags: stream.flags, context: context.handle, device: context.device.ordinal() })
+        Ok(StreamInfo {
+            id: stream.id,
+            flags: stream.flags,
+            attributes: stream.attributes,
+            context: context.handle,
+            device: context.device.ordinal(),
+        })
     }
 
     /// Holds a stream's later work until what `event` has captured so far is finished.
@@ -70,7 +79,7 @@ impl Driver {
         let (_, event) = state.contexts.find_event(event)?;
         let marker = event.marker.clone();
         let (context, key) = state.contexts.find_stream(handle, self.thread())?;
-        marker.map_or(Ok(()), |marker| self.enter(context, key)?.queue.wait_for(&marker))
+        marker.map_or(Ok(()), |marker| self.enter(context, key)?.queue.wait_for_any(&marker))
     }
 
     /// Waits for a stream's work.

@@ -135,6 +135,7 @@ impl Driver {
         completion: Completion,
         pageable: &dyn Pageable,
     ) -> Result<()> {
+        let joins_devices = self.wait_for_other_devices([to.address, from.address], completion);
         let mut guard = self.lock();
         let state = &mut *guard;
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
@@ -150,8 +151,10 @@ impl Driver {
         let bytes = extent.width;
         let mut rows = (0..extent.rows()).map(|row| (to.row(row, extent), from.row(row, extent)));
         let to_stage = if source.is_none() { bytes * extent.rows() } else { 0 };
-        let waits =
-            target.is_none() || to_stage > BATCH_BYTES || must_wait(completion, context.flags, &[target, source]);
+        let waits = joins_devices
+            || target.is_none()
+            || to_stage > BATCH_BYTES
+            || must_wait(completion, context.flags, &[target, source]);
         let handle = context.handle;
         let stream = self.enter(context, key)?;
         let (delay, queue) = (stream.charge(extent.rows(), to_stage)?, stream.queue.clone());

@@ -59,6 +59,20 @@ fn show_target<T: Debug>(pointer: *const T, f: &mut fmt::Formatter<'_>) -> fmt::
     write!(f, "[{:?}]", *ManuallyDrop::new(unsafe { pointer.read_unaligned() }))
 }
 
+/// A C union, of which another argument names the member.
+#[derive(Debug)]
+pub struct Union;
+
+impl Out<Union> {
+    /// The place as one member of a union.
+    ///
+    /// # Safety
+    /// The caller's union has a `T` at its start.
+    pub unsafe fn member<T>(self) -> Out<T> {
+        Out(self.0.cast())
+    }
+}
+
 /// A structure that the caller passes by address.
 #[repr(transparent)]
 pub struct In<T>(*const T);
@@ -80,6 +94,16 @@ impl<T> In<T> {
 impl<T: Debug> Debug for In<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         show_target(self.0, f)
+    }
+}
+
+impl In<Union> {
+    /// The structure as one member of a union.
+    ///
+    /// # Safety
+    /// The caller's union holds a `T`.
+    pub unsafe fn member<T>(self) -> In<T> {
+        In(self.0.cast())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cutover_core::backend::{Backend, Properties};
+use cutover_core::driver::PhysicalDevice;
 
 use crate::host::Linux;
 use crate::settings;
@@ -13,8 +14,14 @@ type Opened = Result<Arc<dyn Backend>, String>;
 /// The values of `CUTOVER_BACKEND`.
 const NAMES: [&str; 3] = ["cpu", "interp", "interp-isolated"];
 
+/// The machine's devices, whatever `CUDA_VISIBLE_DEVICES` says. They share one backend.
+pub fn open_devices() -> Result<Vec<PhysicalDevice>, String> {
+    let count = settings::device_count()?;
+    Ok(PhysicalDevice::all(&vec![open_chosen()?; count]))
+}
+
 /// Starts the backend that the user named, or else the fastest that will start.
-pub fn open_chosen() -> Opened {
+fn open_chosen() -> Opened {
     if let Some(name) = settings::variable("CUTOVER_BACKEND") {
         return open(&name).map_err(|cause| format!("CUTOVER_BACKEND is {name:?}, but {cause}"));
     }

@@ -52,11 +52,11 @@ fn start() -> Result<Process> {
         return Err(Error::OutOfMemory);
     }
     let config = settings::config()?.clone();
-    let backend = backends::open_chosen().map_err(|cause| {
+    let devices = backends::open_devices().map_err(|cause| {
         Linux.log_once(cause);
         Error::NoDevice
     })?;
-    Ok(Process { driver: Driver::new(Arc::new(Linux), vec![backend], config), thread_key })
+    Ok(Process { driver: Driver::new(Arc::new(Linux), &settings::visible(devices)?, config), thread_key })
 }
 
 fn running() -> Option<&'static Process> {
@@ -95,7 +95,9 @@ pub fn status(body: impl FnOnce() -> Result<()>) -> Status {
 /// The code for an error. Where the code alone would leave the user guessing, the cause is logged.
 #[cold]
 fn report(error: Error) -> Status {
-    if matches!(error, Error::NotSupported(_) | Error::NoBinary(_) | Error::Deinitialized) {
+    // In a forked child, the log's locks may be held for ever.
+    let may_log = !FORKED.load(Ordering::Relaxed);
+    if may_log && matches!(error, Error::NotSupported(_) | Error::NoBinary(_) | Error::Deinitialized) {
         Linux.log_once(&error);
     }
     Status::of(&error)

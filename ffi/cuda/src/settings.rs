@@ -3,9 +3,11 @@
 use std::env;
 use std::sync::LazyLock;
 
-use cutover_core::driver::{Config, Error, Result};
+use cutover_core::driver::{Config, Error, PhysicalDevice, Result};
 
 use crate::host::Linux;
+
+const MAX_DEVICES: usize = 64;
 
 /// A variable's value. An empty one counts as unset.
 pub fn variable(name: &str) -> Option<String> {
@@ -16,6 +18,23 @@ pub fn variable(name: &str) -> Option<String> {
 pub fn config() -> Result<&'static Config> {
     static CONFIG: LazyLock<Option<Config>> = LazyLock::new(|| read().map_err(|cause| Linux.log_once(cause)).ok());
     CONFIG.as_ref().ok_or(Error::NoDevice)
+}
+
+/// How many devices the machine has.
+pub fn device_count() -> Result<usize, String> {
+    let Some(value) = variable("CUTOVER_DEVICES") else { return Ok(1) };
+    let count = value.trim().parse().ok().filter(|count| (1..=MAX_DEVICES).contains(count));
+    count.ok_or_else(|| format!("CUTOVER_DEVICES is {value:?}, but must be a number from 1 to {MAX_DEVICES}"))
+}
+
+/// The devices that `CUDA_VISIBLE_DEVICES` leaves. Here an empty value is not the same as none.
+pub fn visible(all: Vec<PhysicalDevice>) -> Result<Vec<PhysicalDevice>> {
+    let Some(list) = env::var_os("CUDA_VISIBLE_DEVICES") else { return Ok(all) };
+    PhysicalDevice::visible(&all, &list.to_string_lossy()).inspect_err(|error| {
+        if *error == Error::InvalidDevice {
+            Linux.log_once(format_args!("CUDA_VISIBLE_DEVICES is {list:?}, which names a device twice"));
+        }
+    })
 }
 
 fn read() -> Result<Config, String> {

@@ -56,7 +56,7 @@ fn check(program: &Program, runtime: &Runtime, backend: &str) -> Result<()> {
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5s", TIME_LIMIT]).arg(cutover()?);
     command.args(["run", "--backend", backend, "--"]).arg(&executable);
-    command.env("LD_LIBRARY_PATH", runtime.library_folder());
+    command.env("LD_LIBRARY_PATH", runtime.library_folder()).envs(program.environment());
     let output = command.output().context("cannot start `timeout`")?;
 
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));

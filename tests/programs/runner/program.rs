@@ -4,6 +4,7 @@
 //! - `// builds: FLAG...` marks a program that is slow to build. Each flag makes a build of its own.
 //! - `// unit: PATH` is another source file, which is compiled apart and linked in.
 //! - `// also built by clang` adds a build by that compiler, without nvcc's flags.
+//! - `// env: NAME=VALUE` is set when it runs.
 //! - `// stdout: LINE` is the next line that it prints. It prints no others but the closing `report_pass()`.
 //! - `// stderr: TEXT` is part of the next line on stderr. No other line may appear there.
 
@@ -59,6 +60,10 @@ impl Program {
 
     pub fn nvcc_flags(&self) -> impl Iterator<Item = &str> {
         self.directives("// nvcc: ").flat_map(str::split_whitespace).chain(self.build.as_deref())
+    }
+
+    pub fn environment(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.directives("// env: ").filter_map(|setting| setting.split_once('='))
     }
 
     pub fn is_also_built_by_clang(&self) -> bool {

@@ -95,6 +95,10 @@ impl<L> Queue<L> {
         self.lock().create()
     }
 
+    pub fn prefer(&self, stream: StreamId, urgency: u32) {
+        self.lock().prefer(stream, urgency);
+    }
+
     pub fn destroy_stream(&self, stream: StreamId) {
         self.lock().destroy(stream);
     }
@@ -166,10 +170,10 @@ impl<L> Queue<L> {
 
     /// Whether there is work to claim.
     pub fn has_ready(&self) -> bool {
-        self.lock().next_ready(|_| true).is_some()
+        self.lock().ready(|_| true).next().is_some()
     }
 
-    /// Claims work that is `wanted`, from the stream that has waited longest.
+    /// Claims work that is `wanted`, from the most urgent stream, or the one that has waited longest.
     pub fn claim(&self, wanted: impl FnMut(&Work<L>) -> bool) -> Option<(Claim, Work<L>)> {
         let mut streams = self.lock();
         let stream = streams.next_ready(wanted)?;
@@ -241,6 +245,10 @@ macro_rules! delegate_to_queue {
     ($($field:ident).+) => {
         fn create_stream(&self) -> Result<$crate::backend::StreamId, $crate::backend::BackendError> {
             Ok(self.$($field).+.create_stream())
+        }
+
+        fn prefer(&self, stream: $crate::backend::StreamId, urgency: u32) {
+            self.$($field).+.prefer(stream, urgency);
         }
 
         fn destroy_stream(&self, stream: $crate::backend::StreamId) {

@@ -4,6 +4,7 @@
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 use core::mem;
 
 use hashbrown::HashMap;
@@ -40,6 +41,9 @@ struct Stream<L> {
     /// How many entries have left the queue.
     passed: u64,
     fault: Option<Fault>,
+    urgency: u32,
+    /// Whether its first work has had a turn. That is no longer urgent: it may be waiting for a lesser stream.
+    is_paused: bool,
 }
 
 struct Event {
@@ -69,8 +73,15 @@ impl<L> Streams<L> {
 
     pub(super) fn create(&mut self) -> StreamId {
         let id = StreamId(self.new_id());
-        self.streams.insert(id, Stream { entries: VecDeque::new(), passed: 0, fault: None });
+        self.streams
+            .insert(id, Stream { entries: VecDeque::new(), passed: 0, fault: None, urgency: 0, is_paused: false });
         id
+    }
+
+    pub(super) fn prefer(&mut self, id: StreamId, urgency: u32) {
+        if let Some(stream) = self.streams.get_mut(&id) {
+            stream.urgency = urgency;
+        }
     }
 
     pub(super) fn destroy(&mut self, id: StreamId) {
@@ -145,9 +156,15 @@ impl<L> Streams<L> {
         self.streams.get(&id)?.entries.front()
     }
 
-    /// The stream whose turn it is, among those whose next work is `wanted`.
-    pub(super) fn next_ready(&self, mut wanted: impl FnMut(&Work<L>) -> bool) -> Option<StreamId> {
-        self.busy.iter().copied().find(|&id| matches!(self.head(id), Some(Entry::Ready(work)) if wanted(work)))
+    /// The streams whose next work is ready and `wanted`.
+    pub(super) fn ready(&self, mut wanted: impl FnMut(&Work<L>) -> bool) -> impl Iterator<Item = StreamId> {
+        self.busy.iter().copied().filter(move |&id| matches!(self.head(id), Some(Entry::Ready(work)) if wanted(work)))
+    }
+
+    /// The one of those whose turn it is.
+    pub(super) fn next_ready(&self, wanted: impl FnMut(&Work<L>) -> bool) -> Option<StreamId> {
+        let urgency = |stream: &Stream<L>| if stream.is_paused { 0 } else { stream.urgency };
+        self.ready(wanted).min_by_key(|id| Reverse(self.streams.get(id).map(urgency)))
     }
 
     /// The stream whose first work or gate holds up `mark`, or `None` once the mark is reached.
@@ -171,7 +188,10 @@ impl<L> Streams<L> {
 
     /// Puts `entry` in the place of claimed work.
     pub(super) fn replace(&mut self, claim: Claim, entry: Entry<L>, host: &dyn Host) {
-        if let Some(head) = self.streams.get_mut(&claim.stream).and_then(|stream| stream.entries.front_mut()) {
+        if let Some(stream) = self.streams.get_mut(&claim.stream)
+            && let Some(head) = stream.entries.front_mut()
+        {
+            stream.is_paused = matches!(entry, Entry::Ready(_));
             *head = entry;
         }
         self.settle(host);

@@ -117,6 +117,17 @@ fn a_paused_launch_stays_first_in_its_stream_but_lets_others_run() {
 }
 
 #[test]
+fn an_urgent_stream_goes_first_but_does_not_starve_others_with_one_launch() {
+    let (_, queue, [a, b]) = set_up();
+    queue.prefer(b, 1);
+    for (stream, number) in [(a, 1), (a, 2), (b, 11), (b, 12), (b, 21), (b, 13)] {
+        launch(&queue, stream, number);
+    }
+    let order = drain(&queue, |number| if number == 21 { Outcome::Paused(22) } else { Outcome::Done });
+    assert_eq!(order, [11, 12, 21, 1, 22, 13, 2]);
+}
+
+#[test]
 fn an_event_takes_the_time_at_which_its_place_is_reached() {
     let (host, queue, [a, _]) = set_up();
     host.clock.store(10, SeqCst);

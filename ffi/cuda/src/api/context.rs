@@ -2,10 +2,10 @@
 
 use std::ffi::c_void;
 
-use cutover_core::driver::{ContextHandle, Error, Result};
+use cutover_core::driver::{ContextHandle, Error, PRIORITIES, Result};
 
 use super::Device;
-use crate::args::{In, Out, flags};
+use crate::args::{In, Out, flags, reserved};
 
 /// What `cuCtxGetApiVersion` reports for every context made since CUDA 3.2.
 const API_VERSION: u32 = 3020;
@@ -49,6 +49,15 @@ api! {
 
     fn cuCtxDestroy[2000] | cuCtxDestroy_v2[4000]: (driver, context: ContextHandle) {
         driver.destroy_context(context)
+    }
+
+    fn cuCtxAttach[2000]: (driver, context: Out<ContextHandle>, bits: u32) {
+        reserved(bits)?;
+        context.fill(|| driver.attach_context())
+    }
+
+    fn cuCtxDetach[2000]: (driver, context: ContextHandle) {
+        driver.detach_context(context)
     }
 
     fn cuCtxGetCurrent[4000]: (driver, context: Out<ContextHandle>) {
@@ -124,12 +133,16 @@ api! {
         driver.context_id(ContextHandle::NULL).and_then(|_| check_bank_size(banks))
     }
 
-    // The device has one priority.
     fn cuCtxGetStreamPriorityRange[5050]: (driver, least: Out<i32>, greatest: Out<i32>) {
         driver.context_id(ContextHandle::NULL)?;
-        least.offer(0);
-        greatest.offer(0);
+        least.offer(*PRIORITIES.end());
+        greatest.offer(*PRIORITIES.start());
         Ok(())
+    }
+
+    // No line of the cache ever persists.
+    fn cuCtxResetPersistingL2Cache[11000]: (driver) {
+        driver.context_id(ContextHandle::NULL).map(drop)
     }
 
     // With no profiler attached, there is nothing to switch.

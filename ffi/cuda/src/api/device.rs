@@ -3,7 +3,13 @@
 use cutover_core::driver::{Driver, Error, PCI_BUS, PCI_DEVICE, PCI_DOMAIN, Result};
 
 use super::Device;
-use crate::args::{Out, write_text};
+use crate::args::{Out, Text, write_text};
+
+/// The one `CUexecAffinityType`.
+const SM_COUNT: u32 = 0;
+
+/// `CUdevprop`, whose members are the first attributes, in their order.
+type OldProperties = [i32; 14];
 
 api! {
     fn cuDeviceGetCount[2000]: (driver, count: Out<i32>) {
@@ -30,6 +36,10 @@ api! {
         unsafe { write_text(buffer, length(capacity)?, &id) }.map(drop)
     }
 
+    fn cuDeviceGetByPCIBusId[4010]: (driver, device: Out<Device>, id: Text) {
+        device.fill(|| driver.device_at(&String::from_utf8_lossy(id.bytes()?)))
+    }
+
     fn cuDeviceTotalMem_v2[3020]: (driver, bytes: Out<u64>, device: Device) {
         bytes.set(driver.device_properties(device)?.memory_bytes)
     }
@@ -45,9 +55,17 @@ api! {
         minor.set(driver.config().compute_capability % 10)
     }
 
-    fn cuDeviceCanAccessPeer[4000]: (driver, can_access: Out<i32>, device: Device, peer: Device) {
-        driver.device_properties(device).and(driver.device_properties(peer))?;
-        can_access.set(0)
+    fn cuDeviceGetProperties[2000]: (driver, properties: Out<OldProperties>, device: Device) {
+        let mut values = OldProperties::default();
+        for (attribute, value) in (1..).zip(&mut values) {
+            *value = driver.device_attribute(device, attribute)?;
+        }
+        properties.set(values)
+    }
+
+    fn cuDeviceGetExecAffinitySupport[11040]: (driver, supported: Out<i32>, kind: u32, device: Device) {
+        driver.device_properties(device)?;
+        if kind == SM_COUNT { supported.set(0) } else { Err(Error::InvalidValue) }
     }
 }
 

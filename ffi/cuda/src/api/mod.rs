@@ -48,7 +48,9 @@ mod launch;
 mod link;
 mod memory;
 mod module;
+mod peer;
 mod stream;
+mod stream_attributes;
 mod texture;
 mod transfer;
 mod unsupported;
@@ -101,7 +103,9 @@ pub fn exports() -> impl Iterator<Item = &'static Export> {
         link::EXPORTS,
         memory::EXPORTS,
         module::EXPORTS,
+        peer::EXPORTS,
         stream::EXPORTS,
+        stream_attributes::EXPORTS,
         texture::EXPORTS,
         transfer::EXPORTS,
         unsupported::EXPORTS,

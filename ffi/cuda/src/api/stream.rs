@@ -1,6 +1,6 @@
 //! Streams and events.
 
-use cutover_core::driver::{ContextHandle, EventHandle, StreamHandle};
+use cutover_core::driver::{ContextHandle, EventHandle, PRIORITIES, StreamHandle};
 
 use super::{Device, Stream};
 use crate::args::{Out, flags, reserved};
@@ -8,16 +8,13 @@ use crate::args::{Out, flags, reserved};
 /// `CU_STREAM_CAPTURE_STATUS_NONE`. No capture can begin, so it is every stream's status.
 const NOT_CAPTURING: u32 = 0;
 
-/// The device's one priority, to which every other is clamped.
-const PRIORITY: i32 = 0;
-
 api! {
     fn cuStreamCreate[2000]: (driver, stream: Out<StreamHandle>, bits: u32) {
-        stream.fill(|| driver.create_stream(flags(bits)?))
+        stream.fill(|| driver.create_stream(flags(bits)?, *PRIORITIES.end()))
     }
 
-    fn cuStreamCreateWithPriority[5050]: (driver, stream: Out<StreamHandle>, bits: u32, _priority: i32) {
-        stream.fill(|| driver.create_stream(flags(bits)?))
+    fn cuStreamCreateWithPriority[5050]: (driver, stream: Out<StreamHandle>, bits: u32, priority: i32) {
+        stream.fill(|| driver.create_stream(flags(bits)?, priority))
     }
 
     fn cuStreamDestroy[2000] | cuStreamDestroy_v2[4000]: (driver, stream: StreamHandle) {
@@ -56,7 +53,7 @@ api! {
     }
 
     fn cuStreamGetPriority[5050] | cuStreamGetPriority_ptsz[7000]: (driver, stream: Stream, priority: Out<i32>) {
-        priority.fill(|| driver.stream_info(driver.stream(stream)).map(|_| PRIORITY))
+        priority.set(driver.stream_info(driver.stream(stream))?.attributes.priority)
     }
 
     fn cuStreamGetId[12000] | cuStreamGetId_ptsz[12000]: (driver, stream: Stream, id: Out<u64>) {
@@ -79,6 +76,10 @@ api! {
         Ok(())
     }
 
+    fn cuStreamGetGreenCtx[12040]: (driver, stream: Stream, green_context: Out<ContextHandle>) {
+        green_context.fill(|| driver.stream_info(driver.stream(stream)).map(|_| ContextHandle::NULL))
+    }
+
     fn cuEventCreate[2000]: (driver, event: Out<EventHandle>, bits: u32) {
         event.fill(|| driver.create_event(flags(bits)?))
     }
@@ -97,6 +98,14 @@ api! {
     ) {
         reserved(bits)?;
         driver.record_event(event, driver.stream(stream))
+    }
+
+    fn cuCtxRecordEvent[12050]: (driver, context: ContextHandle, event: EventHandle) {
+        driver.record_context(context, event)
+    }
+
+    fn cuCtxWaitEvent[12050]: (driver, context: ContextHandle, event: EventHandle) {
+        driver.context_wait_event(context, event)
     }
 
     fn cuEventSynchronize[2000]: (driver, event: EventHandle) {

@@ -4,7 +4,7 @@ use std::{ptr, slice};
 
 use cutover_core::backend::{HostBuffer, HostSink};
 use cutover_core::driver::{
-    ArrayHandle, Completion, Driver, Error, Extent, Fill, Pageable, Place, Result, StreamHandle,
+    ArrayHandle, Completion, ContextHandle, Driver, Error, Extent, Fill, Pageable, Place, Result, StreamHandle,
 };
 
 use super::memory::memory_type;
@@ -68,6 +68,28 @@ api! {
 
     fn cuMemcpy3DAsync_v2[3020] | cuMemcpy3DAsync_v2_ptsz[7000]: (driver, copy: In<Copy3D>, stream: Stream) {
         driver.copy_3d(copy.get()?, Some(stream))
+    }
+
+    fn cuMemcpyPeer[4000] | cuMemcpyPeer_ptds[7000]: (
+        driver, to: u64, to_context: ContextHandle, from: u64, from_context: ContextHandle, bytes: u64
+    ) {
+        driver.context_id(to_context).and(driver.context_id(from_context))?;
+        driver.copy_linear(Place::device(to), Place::device(from), bytes, None)
+    }
+
+    fn cuMemcpyPeerAsync[4000] | cuMemcpyPeerAsync_ptsz[7000]: (
+        driver, to: u64, to_context: ContextHandle, from: u64, from_context: ContextHandle, bytes: u64, stream: Stream
+    ) {
+        driver.context_id(to_context).and(driver.context_id(from_context))?;
+        driver.copy_linear(Place::device(to), Place::device(from), bytes, Some(stream))
+    }
+
+    fn cuMemcpy3DPeer[4000] | cuMemcpy3DPeer_ptds[7000]: (driver, copy: In<Copy3D>) {
+        driver.copy_3d_peer(copy.get()?, None)
+    }
+
+    fn cuMemcpy3DPeerAsync[4000] | cuMemcpy3DPeerAsync_ptsz[7000]: (driver, copy: In<Copy3D>, stream: Stream) {
+        driver.copy_3d_peer(copy.get()?, Some(stream))
     }
 
     fn cuMemcpyHtoA_v2[3020] | cuMemcpyHtoA_v2_ptds[7000]: (
@@ -200,6 +222,13 @@ impl Call {
         self.copy(places, extent, stream, completion, &CallerMemory)
     }
 
+    fn copy_3d_peer(&self, copy: &Copy3D, stream: Option<Stream>) -> Result<()> {
+        for side in [&copy.from, &copy.to].into_iter().filter(|side| side.memory.memory_type == memory_type::DEVICE) {
+            self.context_id(side.context)?;
+        }
+        self.copy_3d(copy, stream)
+    }
+
     fn fill_rows(&self, to: u64, pitch: u64, value: Fill, size: (u64, u64), stream: Option<Stream>) -> Result<()> {
         let (stream, completion) = self.order(stream);
         self.fill(Place { pitch, ..Place::device(to) }, value, size, stream, completion)
@@ -227,7 +256,7 @@ struct Copy2D {
     height: u64,
 }
 
-/// `CUDA_MEMCPY3D`.
+/// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
 #[derive(Debug)]
 #[repr(C)]
 struct Copy3D {
@@ -265,14 +294,15 @@ struct Side {
     origin: [u64; 3],
     level: u64,
     memory: Memory,
-    reserved: u64,
+    /// Reserved, except in `CUDA_MEMCPY3D_PEER`.
+    context: ContextHandle,
     pitch: u64,
     slice_rows: u64,
 }
 
 impl From<Side2D> for Side {
     fn from(Side2D { x, y, memory, pitch }: Side2D) -> Self {
-        Self { origin: [x, y, 0], level: 0, memory, reserved: 0, pitch, slice_rows: 0 }
+        Self { origin: [x, y, 0], level: 0, memory, context: ContextHandle::NULL, pitch, slice_rows: 0 }
     }
 }
 
