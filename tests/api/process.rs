@@ -89,8 +89,8 @@ fn the_device_has_real_limits() {
 
 fn the_device_claims_only_what_works() {
     const MAP_HOST: u32 = 19;
-    // Managed memory, registering, virtual memory, pools and clusters.
-    const LACKING: [u32; 5] = [83, 99, 102, 115, 120];
+    // Pageable memory, exporting memory and pools, clusters, and physical host memory.
+    const LACKING: [u32; 5] = [88, 103, 119, 120, 145];
     start();
     assert_eq!((attribute(75), attribute(76), get!(i32, cuDriverGetVersion())), (8, 6, 13050));
     assert_eq!(LACKING.map(attribute), [0; 5]);

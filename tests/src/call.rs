@@ -126,6 +126,8 @@ impl Status {
     pub const PEER_ACCESS_NOT_ENABLED: Self = Self(705);
     pub const CONTEXT_IS_DESTROYED: Self = Self(709);
     pub const ASSERT: Self = Self(710);
+    pub const HOST_MEMORY_ALREADY_REGISTERED: Self = Self(712);
+    pub const HOST_MEMORY_NOT_REGISTERED: Self = Self(713);
     pub const HARDWARE_STACK_ERROR: Self = Self(714);
     pub const MISALIGNED_ADDRESS: Self = Self(716);
     pub const LAUNCH_FAILED: Self = Self(719);

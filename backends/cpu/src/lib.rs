@@ -23,12 +23,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{env, io, thread};
 
-use cutover_core::backend::{Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, StreamId};
+use cutover_core::backend::{
+    Access, Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, StreamId, VirtualMemory,
+};
 use cutover_core::host::Host;
 use cutover_core::ir::{Kernel, Type};
 
 use jit::{Jit, Program};
-use memory::Heap;
+use memory::{Aliased, Heap};
 use pool::Pool;
 use run::Grid;
 
@@ -52,6 +54,7 @@ pub struct Cpu {
     // First, so that its threads have stopped before their memory and code go.
     pool: Pool,
     heap: Mutex<Heap>,
+    aliased: Aliased,
     jit: Jit,
     programs: Mutex<HashMap<CodeId, Arc<Program>>>,
     next_code: AtomicU64,
@@ -68,7 +71,9 @@ impl Cpu {
         let jit = Jit::new()?;
         let pool = Pool::new(host.clone(), thread_count(&*host)).map_err(Error::Thread)?;
         let heap = Mutex::new(Heap::new(memory::physical_bytes()));
-        Ok(Self { pool, heap, jit, programs: Mutex::default(), next_code: AtomicU64::new(1), host })
+        // SAFETY: the caller keeps the rules of `Backend`.
+        let aliased = unsafe { Aliased::new() };
+        Ok(Self { pool, heap, aliased, jit, programs: Mutex::default(), next_code: AtomicU64::new(1), host })
     }
 
     fn program(&self, code: CodeId) -> Result<Arc<Program>, BackendError> {
@@ -106,6 +111,8 @@ impl Backend for Cpu {
             memory_bytes: lock(&self.heap).capacity() as u64,
             processors: self.pool.threads() as u32,
             host_memory: true,
+            managed_memory: true,
+            registered_memory: true,
             cooperative: true,
             value_waits: true,
         }
@@ -118,6 +125,15 @@ impl Backend for Cpu {
 
     fn free(&self, address: u64) {
         lock(&self.heap).free(address as usize);
+    }
+
+    /// Kernels reach all of the process's memory as it is.
+    fn register(&self, _address: u64, _bytes: u64, _access: Access) -> Result<(), BackendError> {
+        Ok(())
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        Some(&self.aliased)
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<CodeId, BackendError> {

@@ -4,22 +4,33 @@
 //! race between kernels can be a race in the interpreter. Their accesses are sequentially consistent.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::ptr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Release, SeqCst};
 
+use cutover_core::backend::Access;
 use cutover_core::ir::Type;
 use zerocopy::FromZeros;
 
 const ALIGNMENT: usize = 256;
 const WORD: usize = size_of::<u64>();
 
-/// Methods that take an address panic outside the allocation: ask [`Allocation::contains`] first.
+#[derive(Clone)]
+enum Words {
+    /// With the number of their bytes that come before the allocation. Mappings share them.
+    Owned(Arc<Box<[AtomicU64]>>, usize),
+    /// The host's own, at the allocation's address.
+    Lent,
+}
+
+/// Methods that take an address panic outside the allocation: ask [`Allocation::allows`] first.
+#[derive(Clone)]
 pub struct Allocation {
     pub address: u64,
     pub bytes: u64,
-    words: Box<[AtomicU64]>,
-    /// The bytes of `words` that come before `address`.
-    padding: usize,
+    access: Access,
+    words: Words,
 }
 
 impl Allocation {
@@ -29,19 +40,45 @@ impl Allocation {
         let words = <[AtomicU64]>::new_box_zeroed_with_elems(padded.div_ceil(WORD)).ok()?;
         let start = words.as_ptr().expose_provenance();
         let aligned = start.next_multiple_of(ALIGNMENT);
-        Some(Self { address: aligned as u64, bytes, words, padding: aligned - start })
+        let words = Words::Owned(Arc::new(words), aligned - start);
+        Some(Self { address: aligned as u64, bytes, access: Access::ReadWrite, words })
     }
 
+    /// Host memory.
+    ///
+    /// # Safety
+    /// The range allows `access` whenever the allocation is used.
+    #[allow(unsafe_code)]
+    pub unsafe fn lent(address: u64, bytes: u64, access: Access) -> Self {
+        Self { address, bytes, access, words: Words::Lent }
+    }
+
+    /// The first `bytes` of the same memory, at any address. Lent memory has only its own.
+    pub fn alias(&self, address: u64, bytes: u64, access: Access) -> Option<Self> {
+        matches!(self.words, Words::Owned(..)).then(|| Self { address, bytes, access, words: self.words.clone() })
+    }
+
+    /// Whether it has all of a range, with that much access.
     #[inline]
-    pub fn contains(&self, address: u64, bytes: u64) -> bool {
-        self.bytes.checked_sub(address.wrapping_sub(self.address)).is_some_and(|room| bytes <= room)
+    pub fn allows(&self, address: u64, bytes: u64, access: Access) -> bool {
+        let room = self.bytes.checked_sub(address.wrapping_sub(self.address));
+        room.is_some_and(|room| bytes <= room) && access <= self.access
     }
 
     /// The word that holds an address, and the byte's place in it.
     #[inline]
+    #[allow(unsafe_code)]
     fn locate(&self, address: u64) -> (&AtomicU64, usize) {
-        let offset = (address - self.address) as usize + self.padding;
-        (&self.words[offset / WORD], offset % WORD)
+        let (offset, byte) = (address - self.address, address as usize % WORD);
+        match &self.words {
+            Words::Owned(words, padding) => (&words[(offset as usize + padding) / WORD], byte),
+            Words::Lent => {
+                assert!(offset < self.bytes);
+                // SAFETY: the byte is lent. The rest of its aligned word lies in the same page, and
+                // is only ever written back unchanged, by an exchange that fails if the host got there first.
+                (unsafe { AtomicU64::from_ptr(ptr::with_exposed_provenance_mut(address as usize - byte)) }, byte)
+            }
+        }
     }
 
     /// Reads an aligned value.

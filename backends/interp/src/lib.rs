@@ -27,12 +27,15 @@ use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use cutover_core::backend::queue::{Mark, Outcome, Queue, Work};
-use cutover_core::backend::{Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, StreamId};
+use cutover_core::backend::{
+    Access, Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, StreamId, VirtualMemory,
+};
 use cutover_core::host::Host;
 use cutover_core::ir::{Kernel, Type};
 use cutover_core::sync::Mutex;
 use hashbrown::HashMap;
 
+use allocation::Allocation;
 use grid::Job;
 use memory::{Addresses, Memory};
 use program::Program;
@@ -55,12 +58,13 @@ impl Interpreter {
         Self::new(host, memory_bytes, Addresses::Isolated)
     }
 
-    /// A device with `memory_bytes` of memory at real addresses, which can also allocate
-    /// [`MemoryKind::Host`].
+    /// A device with `memory_bytes` of memory at real addresses, which also has host, managed and
+    /// registered memory.
     ///
     /// # Safety
     /// Kernels and commands write memory that the host can reach. While queued work may use an
-    /// allocation, the host must hold no reference into it, other than to atomics.
+    /// allocation, the host must hold no reference into it, other than to atomics. Registered
+    /// memory must allow the access that it is registered with, until it is unregistered.
     #[allow(unsafe_code)]
     pub unsafe fn hosted(host: Arc<dyn Host>, memory_bytes: u64) -> Self {
         Self::new(host, memory_bytes, Addresses::Real)
@@ -108,18 +112,21 @@ impl Backend for Interpreter {
     cutover_core::delegate_to_queue!(queue);
 
     fn properties(&self) -> Properties {
+        let is_hosted = self.memory.addresses == Addresses::Real;
         Properties {
             name: "Cutover interpreter".into(),
             memory_bytes: self.memory.limit,
             processors: 1,
-            host_memory: self.memory.addresses == Addresses::Real,
+            host_memory: is_hosted,
+            managed_memory: is_hosted,
+            registered_memory: is_hosted,
             cooperative: true,
             value_waits: true,
         }
     }
 
     fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64, BackendError> {
-        if kind == MemoryKind::Host && self.memory.addresses == Addresses::Isolated {
+        if kind != MemoryKind::Device && self.memory.addresses == Addresses::Isolated {
             return Err(BackendError::Unsupported("host memory"));
         }
         self.memory.allocate(bytes).ok_or(BackendError::OutOfMemory)
@@ -127,6 +134,24 @@ impl Backend for Interpreter {
 
     fn free(&self, address: u64) {
         self.memory.free(address);
+    }
+
+    #[allow(unsafe_code)]
+    fn register(&self, address: u64, bytes: u64, access: Access) -> Result<(), BackendError> {
+        if self.memory.addresses == Addresses::Isolated {
+            return Err(BackendError::Unsupported("registering host memory on this backend"));
+        }
+        // SAFETY: only `hosted` gives real addresses, and its caller vouches for what is registered.
+        self.memory.adopt(unsafe { Allocation::lent(address, bytes, access) });
+        Ok(())
+    }
+
+    fn unregister(&self, address: u64) {
+        self.memory.forget(address);
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        Some(&self.memory)
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<CodeId, BackendError> {
@@ -158,7 +183,7 @@ impl Backend for Interpreter {
     }
 
     fn peek(&self, address: u64, ty: Type) -> Option<u64> {
-        Some(self.memory.find(address, ty.bytes().into())?.load(address, ty))
+        Some(self.memory.find(address, ty.bytes().into(), Access::Read)?.load(address, ty))
     }
 
     fn poll(&self, mut steps: u64) -> bool {

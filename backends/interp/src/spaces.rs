@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use cutover_core::backend::FaultKind;
+use cutover_core::backend::{self, FaultKind};
 use cutover_core::ir::scheduler::set_bits;
 use cutover_core::ir::{Access, Space, Type, WARP_LANES};
 use zerocopy::FromZeros;
@@ -56,8 +56,9 @@ impl Spaces<'_, '_> {
                 (&mut *self.local, length, length)
             }
             Space::Global | Space::Generic => {
+                let needed = if change.is_some() { backend::Access::ReadWrite } else { backend::Access::Read };
                 return places.each(|lane, address| {
-                    let allocation = self.global.find(address, ty.bytes().into())?;
+                    let allocation = self.global.find(address, ty.bytes().into(), needed)?;
                     Some(match &change {
                         None => allocation.load(address, ty),
                         Some(change) => allocation.update(address, ty, |old| change(lane, old)),

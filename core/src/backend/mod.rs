@@ -5,10 +5,13 @@
 //! only what nobody could foresee: lack of memory, a compiler's failure, a kernel's fault.
 
 pub mod queue;
+mod virtual_memory;
 
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
+
+pub use virtual_memory::{Access, PhysicalId, VirtualMemory};
 
 use crate::ir::{Kernel, Trap, Type};
 
@@ -35,6 +38,10 @@ pub struct Properties {
     pub processors: u32,
     /// Whether [`MemoryKind::Host`] can be allocated.
     pub host_memory: bool,
+    /// Whether [`MemoryKind::Managed`] can be allocated.
+    pub managed_memory: bool,
+    /// Whether it has [`Backend::register`].
+    pub registered_memory: bool,
     /// Whether a [`Launch`] can be cooperative.
     pub cooperative: bool,
     /// Whether it has [`Backend::create_gate`] and [`Backend::peek`].
@@ -48,6 +55,8 @@ pub enum MemoryKind {
     Device,
     /// The host too, at the same address.
     Host,
+    /// The host too, at the same address and at any time. The backend may move it to whoever uses it.
+    Managed,
 }
 
 /// Host memory that a copy owns until it has finished.
@@ -156,6 +165,19 @@ pub trait Backend: Send + Sync {
 
     /// Frees what [`Backend::allocate`] returned.
     fn free(&self, address: u64);
+
+    /// Makes host memory an allocation, at its own address. It stays valid until it is unregistered.
+    fn register(&self, _address: u64, _bytes: u64, _access: Access) -> Result<(), BackendError> {
+        Err(BackendError::Unsupported("registering host memory on this backend"))
+    }
+
+    /// Undoes [`Backend::register`].
+    fn unregister(&self, _address: u64) {}
+
+    /// Its virtual memory management, if it has any.
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
 
     /// Makes a kernel ready to launch.
     fn compile(&self, kernel: &Kernel) -> Result<CodeId, BackendError>;

@@ -1,6 +1,6 @@
 //! Device attributes: the limits of a compute capability 8.6 product, and only the features that work.
 
-use super::{Driver, Error, Result, texture};
+use super::{Driver, Error, Result, memory, texture};
 
 pub(super) const WARP_SIZE: u32 = 32;
 pub(super) const MAX_BLOCK_THREADS: u32 = 1024;
@@ -44,7 +44,6 @@ impl Driver {
             12 | 82 => 64 << 10,                                         // MAX_REGISTERS_PER_BLOCK, PER_MULTIPROCESSOR
             13 => 1_000_000,                                             // CLOCK_RATE, in kHz
             16 => device.properties.processors,                          // MULTIPROCESSOR_COUNT
-            19 => device.properties.host_memory.into(),                  // CAN_MAP_HOST_MEMORY
             15 | 31 | 40 => 1,       // GPU_OVERLAP, CONCURRENT_KERNELS, ASYNC_ENGINE_COUNT
             36 => 7_501_000,         // MEMORY_CLOCK_RATE, in kHz
             37 => 192,               // GLOBAL_MEMORY_BUS_WIDTH
@@ -67,8 +66,10 @@ impl Driver {
             131 | 134 => return Ok(-1), // NUMA_ID, HOST_NUMA_ID: none
             157 => device.properties.processors, // LOCALITY_DOMAIN_MULTIPROCESSOR_COUNT
             PCI_BUS => device.pci_bus,
-            // Textures aside, the rest are features that the device lacks and their limits, or are rightly zero.
-            other if (1..=LAST).contains(&other) => texture::limits::attribute(other).unwrap_or(0),
+            // Memory and textures aside, the rest are features that the device lacks, or are rightly zero.
+            other if (1..=LAST).contains(&other) => {
+                memory::attribute(device, other).or(texture::limits::attribute(other)).unwrap_or(0)
+            }
             _ => return Err(Error::InvalidValue),
         };
         Ok(i32::try_from(value).unwrap_or(i32::MAX))

@@ -46,6 +46,10 @@ pub enum Error {
     PeerAccessAlreadyEnabled,
     #[error("peer access is not enabled")]
     PeerAccessNotEnabled,
+    #[error("some of the host memory is registered already")]
+    AlreadyRegistered,
+    #[error("the host memory is not registered")]
+    NotRegistered,
     #[error("there is no such limit")]
     UnsupportedLimit,
     /// The bytes are not a well-formed image.

@@ -42,6 +42,10 @@ handles! {
     ModuleHandle;
     /// A `CUfunction`: a module's kernel. A [`KernelHandle`] may stand in for one.
     FunctionHandle;
+    /// A `CUmemoryPool`.
+    PoolHandle;
+    /// A `CUmemGenericAllocationHandle`: memory that has no address until it is mapped.
+    PhysicalHandle;
     /// A `CUarray`.
     ArrayHandle;
     /// A `CUmipmappedArray`.

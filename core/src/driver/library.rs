@@ -12,6 +12,7 @@ use hashbrown::HashMap;
 use super::compile::LazyKernel;
 use super::function::Settings;
 use super::handle::Handles;
+use super::module::Addresses;
 use super::{Driver, Error, KernelHandle, LibraryHandle, Result};
 use crate::image::{self, Kind};
 use crate::ptx::{Check, Program};
@@ -20,6 +21,8 @@ struct Library {
     program: Arc<Program>,
     /// The kernels that have been asked for, by their place in the program.
     kernels: HashMap<usize, KernelHandle>,
+    /// Where its managed variables lie, once they have been made.
+    shared_variables: Option<Addresses>,
 }
 
 pub(super) struct Kernel {
@@ -39,6 +42,10 @@ pub(super) struct Libraries {
 impl Libraries {
     pub fn program(&self, library: LibraryHandle) -> Result<&Arc<Program>> {
         Ok(&self.libraries.get(&library).ok_or(Error::InvalidHandle)?.program)
+    }
+
+    pub fn shared_variables(&mut self, library: LibraryHandle) -> Result<&mut Option<Addresses>> {
+        Ok(&mut self.libraries.get_mut(&library).ok_or(Error::InvalidHandle)?.shared_variables)
     }
 
     pub fn kernel(&mut self, kernel: KernelHandle) -> Result<&mut Kernel> {
@@ -73,7 +80,10 @@ impl Driver {
         let units = image::select_ptx(images, self.config.compute_capability, &self.config.image_limits)?;
         let program = Program::link(units, check)?;
         let handle = LibraryHandle(self.handles.next());
-        self.lock().libraries.libraries.insert(handle, Library { program: Arc::new(program), kernels: HashMap::new() });
+        self.lock()
+            .libraries
+            .libraries
+            .insert(handle, Library { program: Arc::new(program), kernels: HashMap::new(), shared_variables: None });
         Ok(handle)
     }
 
@@ -81,9 +91,10 @@ impl Driver {
     pub fn unload_library(&self, library: LibraryHandle) -> Result<()> {
         let mut guard = self.lock();
         let state = &mut *guard;
-        state.libraries.program(library)?;
+        let shared = state.libraries.shared_variables(library)?.take().unwrap_or_default();
         let kernels = state.libraries.remove(library);
-        let (mut users, mut variables) = (Vec::new(), Vec::new());
+        let mut variables: Vec<_> = shared.values().filter_map(|&start| state.allocations.remove(start)).collect();
+        let mut users = Vec::new();
         for context in state.contexts.iter_mut() {
             if let Some(module) = context.resources.modules.remove(library) {
                 users.push(context.handle);

@@ -48,11 +48,14 @@ pub use event::EventFlags;
 pub use function::{FunctionAttribute, Subject};
 pub use handle::{
     ArrayHandle, ContextHandle, EventHandle, FunctionHandle, KernelHandle, LibraryHandle, LinkHandle, MipmapHandle,
-    ModuleHandle, StreamHandle,
+    ModuleHandle, PhysicalHandle, PoolHandle, StreamHandle,
 };
 pub use launch::{Arguments, Shape};
 pub use limits::Limit;
-pub use memory::{HostFlags, PointerInfo, Region};
+pub use memory::{
+    Advice, Attachment, BatchError, BatchedCopy, GRANULARITY, HostFlags, Location, PointerInfo, PoolInfo, PoolKind,
+    PoolSetting, RangeInfo, Region, RegisterFlags, Reuse, SourceOrder,
+};
 pub use physical::PhysicalDevice;
 pub use stream::{StreamFlags, StreamInfo};
 pub use stream_attributes::{AccessPolicyWindow, PRIORITIES, StreamAttributes};
@@ -68,7 +71,7 @@ use device::Device;
 use handle::Handles;
 use library::Libraries;
 use link::Links;
-use memory::Allocations;
+use memory::{AddressSpace, Allocations, Pools};
 
 /// What a driver says about itself, and what it accepts.
 #[derive(Clone, Debug)]
@@ -101,6 +104,8 @@ pub struct Driver {
 struct State {
     contexts: Contexts,
     allocations: Allocations,
+    pools: Pools,
+    address_space: AddressSpace,
     libraries: Libraries,
     links: Links,
 }
@@ -114,6 +119,8 @@ impl Driver {
         let state = State {
             contexts: Contexts::with_primaries(&devices, &handles),
             allocations: Allocations::default(),
+            pools: Pools::default(),
+            address_space: AddressSpace::default(),
             libraries: Libraries::default(),
             links: Links::default(),
         };

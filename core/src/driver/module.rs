@@ -2,8 +2,9 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use hashbrown::HashMap;
 
 use super::device::Device;
@@ -18,7 +19,7 @@ pub(super) type Addresses = SecondaryMap<GlobalId, u64>;
 
 pub(super) struct Module {
     pub handle: ModuleHandle,
-    /// The allocation that holds all its variables, if it has any.
+    /// The allocation that holds all its variables but the managed ones, if it has any.
     pub block: Option<u64>,
     pub addresses: Arc<Addresses>,
     /// Whether it was loaded as a module, so that its library goes when it does.
@@ -76,7 +77,7 @@ impl Driver {
     pub fn load_module(&self, images: &[&[u8]]) -> Result<ModuleHandle> {
         let context = self.usable_context()?;
         let library = self.load_library(images)?;
-        self.instantiate(library, context, true).inspect_err(|_| drop(self.lock().libraries.remove(library)))
+        self.instantiate(library, context, true).inspect_err(|_| drop(self.unload_library(library)))
     }
 
     /// Waits for a module's context, then unloads it.
@@ -120,7 +121,8 @@ impl Driver {
         let device = context.device.clone();
         drop(state);
 
-        let (block, addresses) = create_variables(&program, &device)?;
+        let shared = self.shared_variables(library, if owns_library { owner } else { ContextHandle::NULL }, &device)?;
+        let (block, addresses) = create_variables(&program, shared, &device)?;
 
         // Another thread may have done the same meanwhile, or unloaded the library.
         let state = &mut *self.lock();
@@ -150,22 +152,30 @@ impl Driver {
     }
 }
 
-/// Allocates a program's variables in one block, and gives them their first contents.
-fn create_variables(program: &Program, device: &Arc<Device>) -> Result<(Option<Block>, Addresses)> {
-    let globals = program.globals();
-    let mut addresses = Addresses::new();
+/// Allocates the variables that have no address yet in one block, and gives them their first contents.
+fn create_variables(
+    program: &Program,
+    mut addresses: Addresses,
+    device: &Arc<Device>,
+) -> Result<(Option<Block>, Addresses)> {
+    let globals: Vec<_> = program.globals().iter().filter(|&(id, _)| addresses[id] == 0).collect();
     if globals.is_empty() {
         return Ok((None, addresses));
     }
-    let block = Block::new(device, bytes_for(globals).ok_or(Error::OutOfMemory)?, MemoryKind::Device)?;
+    let bytes = bytes_for(globals.iter().map(|&(_, global)| global)).ok_or(Error::OutOfMemory)?;
+    let block = Block::new(device, bytes, MemoryKind::Device)?;
     let mut end = block.address;
-    for (id, global) in globals {
+    for &(id, global) in &globals {
         addresses[id] = end.next_multiple_of(global.align.into());
         end = addresses[id] + global.bytes.max(1);
     }
+    initialise(&globals, &addresses, device).map(|()| (Some(block), addresses))
+}
 
+/// Gives variables their first contents.
+pub(super) fn initialise(globals: &[(GlobalId, &Global)], addresses: &Addresses, device: &Arc<Device>) -> Result<()> {
     let queue = Queue::new(device)?;
-    let uploaded = globals.iter().try_for_each(|(id, global)| {
+    let uploaded = globals.iter().try_for_each(|&(id, global)| {
         let bytes = global.initial_bytes(|target| addresses[target]).into_owned();
         if bytes.is_empty() {
             Ok(())
@@ -174,13 +184,13 @@ fn create_variables(program: &Program, device: &Arc<Device>) -> Result<(Option<B
         }
     });
     queue.synchronize();
-    uploaded.map(|()| (Some(block), addresses))
+    uploaded
 }
 
 /// Room for the variables, wherever the block starts.
-fn bytes_for(globals: &PrimaryMap<GlobalId, Global>) -> Option<u64> {
+pub(super) fn bytes_for<'a>(globals: impl IntoIterator<Item = &'a Global>) -> Option<u64> {
     const BLOCK_ALIGN: u64 = 256;
-    globals.values().try_fold(0u64, |end, global| {
+    globals.into_iter().try_fold(0u64, |end, global| {
         let align = u64::from(global.align);
         let start =
             end.checked_next_multiple_of(align.min(BLOCK_ALIGN))?.checked_add(align.saturating_sub(BLOCK_ALIGN))?;

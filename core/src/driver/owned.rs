@@ -104,29 +104,45 @@ impl Drop for Marker {
     }
 }
 
+/// Bytes that count against a device's total.
+pub(super) struct Charge {
+    pub device: Arc<Device>,
+    pub bytes: u64,
+}
+
+impl Charge {
+    pub fn new(device: &Arc<Device>, bytes: u64) -> Result<Self> {
+        let reserve = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= device.properties.memory_bytes);
+        let allocated = &device.allocated_bytes;
+        allocated.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).map_err(|_| Error::OutOfMemory)?;
+        Ok(Self { device: device.clone(), bytes })
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.device.allocated_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
 /// Memory, counted against its device's total. No queued work may use it when it is dropped.
 pub(super) struct Block {
     pub device: Arc<Device>,
     pub address: u64,
     pub bytes: u64,
+    _charge: Charge,
 }
 
 impl Block {
     pub fn new(device: &Arc<Device>, bytes: u64, kind: MemoryKind) -> Result<Self> {
-        let reserve = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= device.properties.memory_bytes);
-        let allocated = &device.allocated_bytes;
-        allocated.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).map_err(|_| Error::OutOfMemory)?;
-        let address = device.backend.allocate(bytes, kind).inspect_err(|_| {
-            allocated.fetch_sub(bytes, Ordering::Relaxed);
-        })?;
-        Ok(Self { device: device.clone(), address, bytes })
+        let charge = Charge::new(device, bytes)?;
+        Ok(Self { device: device.clone(), address: device.backend.allocate(bytes, kind)?, bytes, _charge: charge })
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
         self.device.backend.free(self.address);
-        self.device.allocated_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
 

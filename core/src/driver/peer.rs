@@ -106,7 +106,7 @@ impl Driver {
         let Ok(own) = self.context_device(ContextHandle::NULL) else { return false };
         let found = ends.into_iter().filter_map(|address| self.pointer_info(address));
         let others: Vec<_> =
-            found.filter(|info| info.device != own && !info.region.is_host()).map(|info| info.device).collect();
+            found.filter(|info| info.device != own && !info.region.is_shared()).map(|info| info.device).collect();
         let queues: Vec<_> = (self.lock().contexts.iter_mut())
             .filter(|context| others.contains(&context.device.ordinal()))
             .flat_map(|context| context.resources.streams.queues_behind(StreamKey::Legacy))

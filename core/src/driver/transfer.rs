@@ -7,8 +7,9 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use super::backlog::BATCH_BYTES;
+use super::context::Context;
 use super::error::require;
-use super::memory::Region;
+use super::memory::{Allocations, PointerInfo};
 use super::{ContextFlags, Driver, Error, Result, StreamHandle};
 use crate::backend::{Command, HostBuffer, HostSink};
 
@@ -81,7 +82,7 @@ impl Extent {
         Self { width: bytes, height: 1, depth: 1 }
     }
 
-    fn is_empty(self) -> bool {
+    pub(super) fn is_empty(self) -> bool {
         self.width == 0 || self.height == 0 || self.depth == 0
     }
 
@@ -125,6 +126,23 @@ impl Fill {
     }
 }
 
+impl Allocations {
+    /// Checks both ends of a copy that is not empty, and gives their allocations. `None` is pageable memory.
+    pub(super) fn locate_copy(
+        &mut self,
+        (to, from): (Place, Place),
+        extent: Extent,
+        user: &Context,
+    ) -> Result<(Option<PointerInfo>, Option<PointerInfo>)> {
+        let mut locate = |place: Place| {
+            let found = self.reach(place.address, place.span(extent)?, user)?;
+            require(found.is_some() || place.may_be_pageable).map(|()| found)
+        };
+        let (target, source) = (locate(to)?, locate(from)?);
+        require(target.is_none_or(PointerInfo::is_writable)).map(|()| (target, source))
+    }
+}
+
 impl Driver {
     /// Copies rows of bytes, in the order of `stream`.
     pub fn copy(
@@ -142,11 +160,7 @@ impl Driver {
         if extent.is_empty() {
             return Ok(());
         }
-        let mut locate = |place: Place| {
-            let region = state.allocations.reach(place.address, place.span(extent)?, context)?;
-            require(region.is_some() || place.may_be_pageable).map(|()| region)
-        };
-        let (target, source) = (locate(to)?, locate(from)?);
+        let (target, source) = state.allocations.locate_copy((to, from), extent, context)?;
         let extent = extent.joined(&[to, from]);
         let bytes = extent.width;
         let mut rows = (0..extent.rows()).map(|row| (to.row(row, extent), from.row(row, extent)));
@@ -201,8 +215,9 @@ impl Driver {
             return Ok(());
         }
         require(to.address.is_multiple_of(element) && (height == 1 || to.pitch.is_multiple_of(element)))?;
-        let region = state.allocations.reach(to.address, to.span(extent)?, context)?.ok_or(Error::InvalidValue)?;
-        let waits = must_wait(completion, context.flags, &[Some(region)]);
+        let target = state.allocations.reach(to.address, to.span(extent)?, context)?;
+        require(target.is_some_and(PointerInfo::is_writable))?;
+        let waits = must_wait(completion, context.flags, &[target]);
         let (handle, extent) = (context.handle, extent.joined(&[to]));
         let stream = self.enter(context, key)?;
         let (delay, queue) = (stream.charge(extent.height, 0)?, stream.queue.clone());
@@ -216,9 +231,10 @@ impl Driver {
 }
 
 /// Whether a call waits for its work, given the memory at its ends. `None` is pageable memory.
-fn must_wait(completion: Completion, flags: ContextFlags, ends: &[Option<Region>]) -> bool {
+fn must_wait(completion: Completion, flags: ContextFlags, ends: &[Option<PointerInfo>]) -> bool {
+    let is_watched = |end: PointerInfo| end.sync_memops || end.region.is_shared();
     completion == Completion::Synchronous
-        && (flags.contains(ContextFlags::SYNC_MEMOPS) || ends.iter().any(|end| end.is_none_or(Region::is_host)))
+        && (flags.contains(ContextFlags::SYNC_MEMOPS) || ends.iter().any(|end| end.is_none_or(is_watched)))
 }
 
 /// A private copy of bytes that the caller may change or free as soon as the call returns.

@@ -90,7 +90,8 @@ impl ValueOperation {
         batch.iter().try_for_each(|operation| match *operation {
             Self::Wait { address, operand: value, .. } | Self::Write { address, value } => {
                 let bytes = value.bytes() as u64;
-                require(address.is_multiple_of(bytes) && allocations.reach(address, bytes, user)?.is_some())
+                let allocation = allocations.reach(address, bytes, user)?.filter(|_| address.is_multiple_of(bytes));
+                require(allocation.is_some_and(|found| found.is_writable() || matches!(operation, Self::Wait { .. })))
             }
             Self::Barrier => Ok(()),
         })

@@ -31,6 +31,7 @@ impl Driver {
         self.sweep(context);
         let outcome = context.usable().map(drop);
         let messages = context.resources.take_messages();
+        state.pools.release_excess();
         drop(state);
         let printed = messages.map_or(Ok(()), |messages| self.print(handle, messages));
         outcome.and(printed)

@@ -171,6 +171,6 @@ pub fn flags<F: bitflags::Flags>(bits: F::Bits) -> Result<F> {
 }
 
 /// Checks an argument that is reserved, and must be zero.
-pub fn reserved(value: u32) -> Result<()> {
-    if value == 0 { Ok(()) } else { Err(Error::InvalidValue) }
+pub fn reserved(value: impl Into<u64>) -> Result<()> {
+    if value.into() == 0 { Ok(()) } else { Err(Error::InvalidValue) }
 }

@@ -50,7 +50,8 @@ fn open(name: &str) -> Opened {
         }
         #[cfg(feature = "interp")]
         "interp" => {
-            // SAFETY: nothing in this library makes a reference into an allocation.
+            // SAFETY: nothing in this library makes a reference into an allocation, and a program
+            // keeps the memory that it registers.
             interpreter::start(unsafe {
                 cutover_interp::Interpreter::hosted(Arc::new(Linux), interpreter::memory_bytes())
             })

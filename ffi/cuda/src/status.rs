@@ -34,6 +34,8 @@ impl Status {
             Error::PeerAccessUnsupported => Self::PEER_ACCESS_UNSUPPORTED,
             Error::PeerAccessAlreadyEnabled => Self::PEER_ACCESS_ALREADY_ENABLED,
             Error::PeerAccessNotEnabled => Self::PEER_ACCESS_NOT_ENABLED,
+            Error::AlreadyRegistered => Self::HOST_MEMORY_ALREADY_REGISTERED,
+            Error::NotRegistered => Self::HOST_MEMORY_NOT_REGISTERED,
             Error::UnsupportedLimit => Self::UNSUPPORTED_LIMIT,
             Error::InvalidImage(_) => Self::INVALID_IMAGE,
             Error::NoBinary(_) => Self::NO_BINARY_FOR_GPU,

@@ -1,6 +1,7 @@
 //! Device memory, and the commands that move it. None of it comes from the process's heap, so a
 //! kernel that runs off the end of a buffer cannot corrupt that.
 
+mod aliased;
 mod heap;
 mod mapping;
 mod word;
@@ -9,6 +10,7 @@ use std::{ptr, slice};
 
 use cutover_core::backend::queue::Transfer;
 
+pub(crate) use aliased::Aliased;
 pub(crate) use heap::Heap;
 pub(crate) use mapping::Mapping;
 pub(crate) use word::load_word;

@@ -166,6 +166,11 @@ impl Driver {
         self.lock().mipmap(handle)?.get(level as usize).copied().ok_or(Error::InvalidValue)
     }
 
+    /// The size of an array's texels, for a copy that counts in them.
+    pub fn texel_bytes(&self, handle: ArrayHandle) -> Result<u64> {
+        Ok(self.lock().array(handle).map_err(as_argument)?.format.bytes())
+    }
+
     /// A box in an array, as one end of a copy. `origin` counts bytes, rows and slices.
     pub fn array_place(&self, handle: ArrayHandle, origin: [u64; 3], extent: Extent) -> Result<Place> {
         let Array { format, texels, .. } = self.lock().array(handle).map_err(as_argument)?;

@@ -60,6 +60,11 @@ impl Global {
         }
     }
 
+    /// The variables whose addresses it starts with.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = GlobalId> {
+        self.relocations.iter().map(|relocation| relocation.target)
+    }
+
     /// Its first bytes, given where the program's variables lie. The rest are zero.
     pub fn initial_bytes(&self, mut address_of: impl FnMut(GlobalId) -> u64) -> Cow<'_, [u8]> {
         let mut bytes = Cow::Borrowed(&self.initial[..]);

@@ -1,10 +1,13 @@
-//! Allocation, and questions about pointers.
+//! Allocation, registration, and questions about pointers.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
-use cutover_core::driver::{Driver, Error, HostFlags, PointerInfo, Region, Result};
+use cutover_core::backend::Access;
+use cutover_core::driver::{ContextHandle, Driver, Error, HostFlags, Location, PointerInfo, Region, Result};
 
-use crate::args::{Out, array, flags, reserved};
+use super::location::NO_DEVICE;
+use crate::args::{In, Out, array, flags, reserved};
 
 api! {
     fn cuMemGetInfo_v2[3020]: (driver, free: Out<u64>, total: Out<u64>) {
@@ -44,7 +47,17 @@ api! {
 
     fn cuMemHostGetDevicePointer_v2[3020]: (driver, device_address: Out<u64>, address: u64, bits: u32) {
         reserved(bits)?;
-        device_address.fill(|| host_flags(&driver, address).map(|_| address))
+        driver.pointer_info(address).filter(|info| info.region.is_shared()).ok_or(Error::InvalidValue)?;
+        device_address.set(address)
+    }
+
+    fn cuMemHostRegister[4000] | cuMemHostRegister_v2[6050]: (driver, address: u64, bytes: u64, bits: u32) {
+        check_mapped(address, bytes)?;
+        driver.register(address, bytes, flags(bits)?)
+    }
+
+    fn cuMemHostUnregister[4000]: (driver, address: u64) {
+        driver.unregister(address)
     }
 
     fn cuMemHostGetFlags[2030]: (driver, bits: Out<u32>, address: u64) {
@@ -59,13 +72,20 @@ api! {
     }
 
     fn cuPointerGetAttribute[4000]: (driver, value: *mut c_void, attribute: u32, address: u64) {
-        let info = driver.pointer_info(address).ok_or(Error::InvalidValue)?;
-        if value.is_null() || (attribute == HOST_POINTER && !info.region.is_host()) {
+        let pointer = Pointer::find(&driver, address);
+        if value.is_null() || !pointer.has(attribute) {
             return Err(Error::InvalidValue);
         }
         // SAFETY: the caller has room for the attribute's type.
-        unsafe { pointer_attribute(attribute, address, Some(info))?.write(value) };
+        unsafe { pointer.attribute(attribute, &driver)?.write(value) };
         Ok(())
+    }
+
+    fn cuPointerSetAttribute[6000]: (driver, value: In<u32>, attribute: u32, address: u64) {
+        if attribute != SYNC_MEMOPS {
+            return Err(Error::InvalidValue);
+        }
+        driver.set_sync_memops(address, *value.get()? != 0)
     }
 
     // Unlike the single query, this gives defaults for an address that it does not know.
@@ -77,15 +97,24 @@ api! {
         if values.iter().any(|value| value.is_null()) {
             return Err(Error::InvalidValue);
         }
-        let info = driver.pointer_info(address);
+        let pointer = Pointer::find(&driver, address);
         let answers: Vec<_> =
-            attributes.iter().map(|&attribute| pointer_attribute(attribute, address, info)).collect::<Result<_>>()?;
+            attributes.iter().map(|&attribute| pointer.attribute(attribute, &driver)).collect::<Result<_>>()?;
         for (answer, &value) in answers.into_iter().zip(values) {
             // SAFETY: the caller has room for each attribute's type.
             unsafe { answer.write(value) };
         }
         Ok(())
     }
+}
+
+/// Fails unless the process has pages at all of a range.
+fn check_mapped(address: u64, bytes: u64) -> Result<()> {
+    // SAFETY: `sysconf` only reads settings.
+    let before = address % unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.cast_unsigned();
+    let (start, length) = ((address - before) as *mut c_void, bytes.saturating_add(before) as usize);
+    // SAFETY: with this flag, `msync` only looks the range up.
+    if unsafe { libc::msync(start, length, libc::MS_ASYNC) } == 0 { Ok(()) } else { Err(Error::InvalidValue) }
 }
 
 fn host_flags(driver: &Driver, address: u64) -> Result<HostFlags> {
@@ -100,6 +129,7 @@ const CONTEXT: u32 = 1;
 const MEMORY_TYPE: u32 = 2;
 const DEVICE_POINTER: u32 = 3;
 const HOST_POINTER: u32 = 4;
+const P2P_TOKENS: u32 = 5;
 const SYNC_MEMOPS: u32 = 6;
 const BUFFER_ID: u32 = 7;
 const IS_MANAGED: u32 = 8;
@@ -117,11 +147,6 @@ const MAPPING_BASE_ADDR: u32 = 19;
 const MEMORY_BLOCK_ID: u32 = 20;
 const IS_HW_DECOMPRESS_CAPABLE: u32 = 21;
 
-/// `CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE`.
-const READ_WRITE: i32 = 3;
-/// `CU_DEVICE_INVALID`.
-const NO_DEVICE: i32 = -2;
-
 /// `CUmemorytype`.
 pub(super) mod memory_type {
     pub const HOST: u32 = 1;
@@ -131,7 +156,7 @@ pub(super) mod memory_type {
 }
 
 /// An attribute's value, in the size that its caller expects.
-enum Answer {
+pub(super) enum Answer {
     Int(i32),
     Word(u64),
 }
@@ -139,7 +164,7 @@ enum Answer {
 impl Answer {
     /// # Safety
     /// `to` is writable for the size of the variant.
-    unsafe fn write(self, to: *mut c_void) {
+    pub unsafe fn write(self, to: *mut c_void) {
         // SAFETY: the caller vouches for `to`.
         unsafe {
             match self {
@@ -150,23 +175,67 @@ impl Answer {
     }
 }
 
-fn pointer_attribute(attribute: u32, address: u64, info: Option<PointerInfo>) -> Result<Answer> {
-    let word = |value: &dyn Fn(PointerInfo) -> u64| Answer::Word(info.map_or(0, value));
-    let type_of = |info: PointerInfo| if info.region.is_host() { memory_type::HOST } else { memory_type::DEVICE };
-    Ok(match attribute {
-        CONTEXT => word(&|info| info.context.0),
-        MEMORY_TYPE => Answer::Int(info.map_or(0, type_of).cast_signed()),
-        DEVICE_POINTER => word(&|_| address),
-        HOST_POINTER => word(&|info| if info.region.is_host() { address } else { 0 }),
-        BUFFER_ID | MEMORY_BLOCK_ID => word(&|info| info.id),
-        DEVICE_ORDINAL => Answer::Int(info.map_or(NO_DEVICE, |info| info.device)),
-        RANGE_START_ADDR | MAPPING_BASE_ADDR => word(&|info| info.start),
-        RANGE_SIZE | MAPPING_SIZE => word(&|info| info.bytes),
-        MAPPED => Answer::Int(info.is_some().into()),
-        ACCESS_FLAGS => Answer::Int(info.map_or(0, |_| READ_WRITE)),
-        SYNC_MEMOPS | IS_MANAGED | IS_LEGACY_CUDA_IPC_CAPABLE | ALLOWED_HANDLE_TYPES => Answer::Int(0),
-        IS_GPU_DIRECT_RDMA_CAPABLE | IS_HW_DECOMPRESS_CAPABLE => Answer::Int(0),
-        MEMPOOL_HANDLE => Answer::Word(0),
-        _ => return Err(Error::InvalidValue),
-    })
+/// What the driver knows about an address.
+struct Pointer {
+    address: u64,
+    info: Option<PointerInfo>,
+    /// Its reservation, whether anything is mapped there or not, or else its allocation.
+    range: Option<Range<u64>>,
+}
+
+impl Pointer {
+    fn find(driver: &Driver, address: u64) -> Self {
+        let info = driver.pointer_info(address);
+        let range = driver.reservation(address).or(info.map(|info| info.start..info.start + info.bytes));
+        Self { address, info, range }
+    }
+
+    /// Whether an attribute has a value other than its default.
+    fn has(&self, attribute: u32) -> bool {
+        match attribute {
+            RANGE_START_ADDR | RANGE_SIZE | MAPPED => self.range.is_some(),
+            HOST_POINTER => self.info.is_some_and(|info| info.region.is_shared()),
+            _ => self.info.is_some(),
+        }
+    }
+
+    fn attribute(&self, attribute: u32, driver: &Driver) -> Result<Answer> {
+        let word = |value: fn(PointerInfo) -> u64| Answer::Word(self.info.map_or(0, value));
+        let flag = |value: fn(PointerInfo) -> bool| Answer::Int(self.info.is_some_and(value).into());
+        let type_of = |info: PointerInfo| if info.region.is_host() { memory_type::HOST } else { memory_type::DEVICE };
+        let range = self.range.clone().unwrap_or_default();
+        Ok(match attribute {
+            CONTEXT => word(|info| info.context.0),
+            MEMORY_TYPE => Answer::Int(self.info.map_or(0, type_of).cast_signed()),
+            DEVICE_POINTER | HOST_POINTER => Answer::Word(if self.has(attribute) { self.address } else { 0 }),
+            P2P_TOKENS => return Err(Error::NotSupported("a pointer's tokens for kernel drivers")),
+            SYNC_MEMOPS => flag(|info| info.sync_memops),
+            BUFFER_ID => word(|info| info.id),
+            IS_MANAGED => flag(|info| info.region.is_managed()),
+            DEVICE_ORDINAL => Answer::Int(self.info.map_or(NO_DEVICE, |info| info.device)),
+            RANGE_START_ADDR => Answer::Word(range.start),
+            RANGE_SIZE => Answer::Word(range.end - range.start),
+            MAPPED => flag(|_| true),
+            ACCESS_FLAGS => Answer::Int(self.access(driver)? as i32),
+            MEMPOOL_HANDLE => word(|info| info.pool.0),
+            MAPPING_BASE_ADDR => word(|info| info.start),
+            MAPPING_SIZE => word(|info| info.bytes),
+            MEMORY_BLOCK_ID => {
+                word(|info| if let Region::Mapped(physical) = info.region { physical.0 } else { info.id })
+            }
+            IS_LEGACY_CUDA_IPC_CAPABLE | IS_GPU_DIRECT_RDMA_CAPABLE | IS_HW_DECOMPRESS_CAPABLE => Answer::Int(0),
+            ALLOWED_HANDLE_TYPES => Answer::Int(0),
+            _ => return Err(Error::InvalidValue),
+        })
+    }
+
+    /// What the current context's device may do here.
+    fn access(&self, driver: &Driver) -> Result<Access> {
+        match self.info {
+            Some(PointerInfo { region: Region::Mapped(_), .. }) => {
+                driver.access(self.address, Location::Device(driver.context_device(ContextHandle::NULL)?))
+            }
+            info => Ok(info.map_or(Access::None, |info| info.access)),
+        }
+    }
 }

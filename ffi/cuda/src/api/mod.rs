@@ -38,6 +38,7 @@ macro_rules! api {
     };
 }
 
+mod batch;
 mod callback;
 mod context;
 mod device;
@@ -46,9 +47,13 @@ mod function;
 pub mod image;
 mod launch;
 mod link;
+mod location;
+mod managed;
+mod mapping;
 mod memory;
 mod module;
 mod peer;
+mod pool;
 mod stream;
 mod stream_attributes;
 mod texture;
@@ -94,6 +99,7 @@ impl Export {
 /// Every symbol that the library exports.
 pub fn exports() -> impl Iterator<Item = &'static Export> {
     [
+        batch::EXPORTS,
         callback::EXPORTS,
         context::EXPORTS,
         device::EXPORTS,
@@ -101,9 +107,12 @@ pub fn exports() -> impl Iterator<Item = &'static Export> {
         function::EXPORTS,
         launch::EXPORTS,
         link::EXPORTS,
+        managed::EXPORTS,
+        mapping::EXPORTS,
         memory::EXPORTS,
         module::EXPORTS,
         peer::EXPORTS,
+        pool::EXPORTS,
         stream::EXPORTS,
         stream_attributes::EXPORTS,
         texture::EXPORTS,

@@ -99,7 +99,11 @@ fn check_library_options(options: &[u32]) -> Result<()> {
 }
 
 /// Either result may be left out, but not both.
-fn offer_variable(address: Out<u64>, bytes: Out<u64>, find: impl FnOnce() -> Result<(u64, u64)>) -> Result<()> {
+pub(super) fn offer_variable(
+    address: Out<u64>,
+    bytes: Out<u64>,
+    find: impl FnOnce() -> Result<(u64, u64)>,
+) -> Result<()> {
     address.require().or(bytes.require())?;
     let (start, len) = find()?;
     address.offer(start);

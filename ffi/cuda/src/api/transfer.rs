@@ -330,7 +330,7 @@ impl Side {
 ///
 /// The driver asks only for the ranges that the caller named, none of them null or wrapping, and
 /// has finished with them when the call returns. The caller keeps them valid until then.
-struct CallerMemory;
+pub(super) struct CallerMemory;
 
 impl Pageable for CallerMemory {
     fn source(&self, address: u64, bytes: u64) -> Box<dyn HostBuffer> {

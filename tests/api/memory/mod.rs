@@ -1,19 +1,47 @@
-//! Allocation, and questions about pointers.
+//! Allocation, and questions about pointers. The submodules test the other kinds of memory.
 
+mod batches;
+mod managed;
+mod mappings;
+mod pools;
+mod registered;
+
+use std::ptr;
 use std::sync::atomic::Ordering;
 
-use cutover_tests::{Buffer, Context, Module, Status, Test, ok, synchronize};
+use cutover_tests::{Buffer, Context, Module, Status, Test, cu, ok, synchronize};
 
 use crate::support::*;
 
+// `CUpointer_attribute`.
 const CONTEXT: u32 = 1;
 const MEMORY_TYPE: u32 = 2;
 const HOST_POINTER: u32 = 4;
+const SYNC_MEMOPS: u32 = 6;
 const BUFFER_ID: u32 = 7;
+const IS_MANAGED: u32 = 8;
+const RANGE_START_ADDR: u32 = 11;
 const RANGE_SIZE: u32 = 12;
+const MAPPED: u32 = 13;
+const ACCESS_FLAGS: u32 = 16;
+const MEMPOOL_HANDLE: u32 = 17;
+const MAPPING_SIZE: u32 = 18;
+const MAPPING_BASE_ADDR: u32 = 19;
+
+const ATTACH_GLOBAL: u32 = 1;
+const PINNED: u32 = 1;
+const READ_WRITE: u32 = 3;
+
+// A `CUmemLocation` is one word, with the type in its low half.
+const HOST: u64 = 2;
+const HOST_NODE: u64 = 3;
+
+const fn device(ordinal: u64) -> u64 {
+    1 | ordinal << 32
+}
 
 pub fn tests() -> Vec<Test> {
-    vec![
+    let own = vec![
         test(bad_sizes_and_addresses_are_refused),
         our_test(free_memory_is_counted),
         test(pitched_rows_are_aligned),
@@ -21,7 +49,43 @@ pub fn tests() -> Vec<Test> {
         test(only_the_single_query_fails_for_an_unknown_pointer),
         test(kernels_reach_pinned_memory).only_on(HOSTED),
         test(freeing_waits_for_queued_work),
-    ]
+        test(a_synchronous_fill_can_be_made_to_wait).only_on(HOSTED),
+        our_test(the_device_claims_the_kinds_that_work),
+    ];
+    let kinds = [batches::tests(), managed::tests(), mappings::tests(), pools::tests(), registered::tests()];
+    own.into_iter().chain(kinds.into_iter().flatten()).collect()
+}
+
+/// A `CUmemAccessDesc` for a device.
+fn grant(ordinal: u32, access: u32) -> [u32; 3] {
+    [1, ordinal, access]
+}
+
+fn attribute(attribute: u32, address: u64) -> u64 {
+    get!(u64, cuPointerGetAttribute(attribute, address))
+}
+
+fn is_live(address: u64) -> bool {
+    cu!(cuPointerGetAttribute(&mut 0u64, BUFFER_ID, address)) == Status::SUCCESS
+}
+
+fn free_bytes() -> u64 {
+    get!(u64, cuMemGetInfo_v2(&mut 0u64))
+}
+
+fn new_stream() -> u64 {
+    get!(u64, cuStreamCreate(NON_BLOCKING))
+}
+
+/// Reads memory that the host shares with the device.
+fn word(address: u64) -> u32 {
+    // SAFETY: the tests pass live, aligned addresses that no queued work uses.
+    unsafe { ptr::with_exposed_provenance::<u32>(address as usize).read_volatile() }
+}
+
+fn set_word(address: u64, value: u32) {
+    // SAFETY: as for `word`.
+    unsafe { ptr::with_exposed_provenance_mut::<u32>(address as usize).write_volatile(value) }
 }
 
 fn bad_sizes_and_addresses_are_refused() {
@@ -44,13 +108,12 @@ fn bad_sizes_and_addresses_are_refused() {
 
 fn free_memory_is_counted() {
     let _context = Context::new();
-    let free = || get!(u64, cuMemGetInfo_v2(&mut 0u64));
-    let before = free();
+    let before = free_bytes();
     let buffer = Buffer::zeroed(1 << 20);
     fails!(OUT_OF_MEMORY, cuMemAlloc_v2(&mut 0u64, before));
-    assert_eq!(free(), before - (1 << 20));
+    assert_eq!(free_bytes(), before - (1 << 20));
     ok!(cuMemFree_v2(buffer.address));
-    assert_eq!(free(), before);
+    assert_eq!(free_bytes(), before);
 }
 
 fn pitched_rows_are_aligned() {
@@ -117,4 +180,41 @@ fn freeing_waits_for_queued_work() {
     }
     ok!(cuMemFree_v2(values.address));
     ok!(cuStreamQuery(stream));
+}
+
+fn a_synchronous_fill_can_be_made_to_wait() {
+    let _context = Context::new();
+    let (module, values) = (Module::new(KERNELS), Buffer::zeroed(4 << 10));
+    let gate = Gate::close(module, 0);
+    ok!(cuMemsetD8_v2(values.address, 1, 4));
+    gate.open();
+    ok!(cuPointerSetAttribute(&1, SYNC_MEMOPS, values.address + 8));
+    assert_eq!(attribute(SYNC_MEMOPS, values.address), 1);
+    for _ in 0..20 {
+        multiply_add(module, 0, values, 1, 1);
+    }
+    ok!(cuMemsetD8_v2(values.address, 1, 4));
+    ok!(cuStreamQuery(0));
+
+    fails!(INVALID_VALUE, cuPointerSetAttribute(&0, IS_MANAGED, values.address));
+    fails!(INVALID_VALUE, cuPointerSetAttribute(0, SYNC_MEMOPS, values.address));
+    fails!(INVALID_VALUE, cuPointerSetAttribute(&0, SYNC_MEMOPS, MADE_UP[0]));
+}
+
+fn the_device_claims_the_kinds_that_work() {
+    let pageable = 0u64;
+    let _context = Context::new();
+    let outcomes: [(&[u32], _); 5] = [
+        (&[83, 89], cu!(cuMemAllocManaged(&mut 0u64, 8, ATTACH_GLOBAL))),
+        (&[91, 99, 113], cu!(cuMemHostRegister_v2(&pageable, 8, 0))),
+        (&[102], cu!(cuMemAddressReserve(&mut 0u64, 4096, 0, 0, 0))),
+        (&[115], cu!(cuMemAllocAsync(&mut 0u64, 8, 0))),
+        (&[142, 144], cu!(cuMemGetDefaultMemPool(&mut 0u64, &HOST_NODE, PINNED))),
+    ];
+    for (attributes, outcome) in outcomes {
+        for &attribute in attributes {
+            let claimed = get!(i32, cuDeviceGetAttribute(attribute, 0)) == 1;
+            assert_eq!(outcome, if claimed { Status::SUCCESS } else { Status::NOT_SUPPORTED }, "{attribute}");
+        }
+    }
 }

@@ -1,0 +1,142 @@
+//! Allocating and freeing in the order of a stream. Neither waits.
+//!
+//! A free ends the allocation at once, and marks its place in the stream. The same stream can have
+//! the block again straight away, since its new work comes after the old. Another stream can once
+//! the mark is reached, or by waiting for it.
+
+use alloc::sync::Arc;
+
+use super::pool::Pool;
+use super::spares::Spare;
+use super::table::{Backing, check_reach};
+use super::{Advice, Location, PointerInfo, PoolKind, Reuse};
+use crate::driver::error::require;
+use crate::driver::order::Stream;
+use crate::driver::owned::Marker;
+use crate::driver::{Driver, Error, PoolHandle, Result, State, StreamHandle};
+
+/// Blocks come in this many sizes for each power of two, so that similar requests can share them.
+const SIZES_PER_DOUBLING: u64 = 8;
+const SMALLEST_STEP: u64 = 512;
+const LARGEST_STEP: u64 = 32 << 20;
+
+/// Once other streams hold up this much in blocks of one size, a stream waits for one of them. A
+/// caller that is far ahead of the device would otherwise get a new block for every request.
+const HELD_UP_BYTES: u64 = 64 << 20;
+/// The spare bytes that a pool may keep between synchronisations, beyond its threshold.
+const SLACK_BYTES: u64 = 256 << 20;
+
+fn block_size(bytes: u64) -> Option<u64> {
+    let step = (1 << bytes.ilog2()) / SIZES_PER_DOUBLING;
+    bytes.checked_next_multiple_of(step.clamp(SMALLEST_STEP, LARGEST_STEP))
+}
+
+impl Pool {
+    /// A spare block for `stream`, unless a new one is the better choice.
+    fn reuse(&mut self, size: u64, stream: &Stream) -> Result<Option<Spare>> {
+        let opportunistic = self.info.reuse.contains(Reuse::OPPORTUNISTIC);
+        let ready = self.spares.take(size, |spare| {
+            spare.stream().is_none_or(|freer| freer == stream.id || opportunistic && spare.is_idle())
+        });
+        if ready.is_some() {
+            return Ok(ready);
+        }
+        // One block is no backlog, however large.
+        if self.spares.count(size) >= (HELD_UP_BYTES / size).max(2) {
+            return self.wait_for_spare(size, stream);
+        }
+        Ok(None)
+    }
+
+    /// Any spare block, after making `stream` wait for the work that uses it.
+    fn wait_for_spare(&mut self, size: u64, stream: &Stream) -> Result<Option<Spare>> {
+        let allowed = self.info.reuse.contains(Reuse::INTERNAL_DEPENDENCIES);
+        let Some(spare) = self.spares.take(size, |_| allowed) else { return Ok(None) };
+        match spare.freed.as_ref().map_or(Ok(()), |(_, marker)| stream.queue.wait_for(marker)) {
+            Ok(()) => Ok(Some(spare)),
+            Err(error) => {
+                self.spares.put(spare);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl State {
+    /// Frees an allocation in no stream, if it is from a pool. Returns whether it was.
+    pub(super) fn free_pooled(&mut self, start: u64) -> bool {
+        let is_pooled = self.allocations.starting_at(start).is_some_and(|info| info.pool != PoolHandle::NULL);
+        if is_pooled {
+            self.end_life(start, None);
+        }
+        is_pooled
+    }
+
+    /// Ends an allocation, and keeps its block at least until the place where it was `freed`.
+    fn end_life(&mut self, start: u64, freed: Option<(u64, Marker)>) {
+        let Some(allocation) = self.allocations.remove(start) else { return };
+        if let Some(pool) = self.pools.all.get_mut(&allocation.info.pool)
+            && let Some(lent) = pool.take_back(start, allocation.info.bytes)
+        {
+            // With no new mark the old one holds: the block's previous user may not have finished.
+            pool.spares.put(Spare { block: lent.block, freed: freed.or(lent.freed) });
+        } else if let Backing::Block(block) = allocation.backing {
+            self.pools.departing.put(Spare { block, freed });
+        }
+    }
+}
+
+impl Driver {
+    /// Allocates for a stream's later work, from `pool` or else the current one of the stream's
+    /// device. No bytes have the address 0.
+    pub fn allocate_async(&self, bytes: u64, pool: Option<PoolHandle>, stream: StreamHandle) -> Result<u64> {
+        let State { contexts, allocations, pools, .. } = &mut *self.lock();
+        let (context, key) = contexts.find_stream(stream, self.thread())?;
+        let local = PoolKind::Pinned(Location::Device(context.device.ordinal()));
+        let handle = pool.map_or_else(|| self.current_among(pools, local), Ok)?;
+        let pool = pools.get(handle)?;
+        check_reach(context, pool.device.ordinal())?;
+        if bytes == 0 {
+            return Ok(0);
+        }
+        let (device, info) = (pool.device.clone(), pool.info);
+        let fits = info.max_bytes == 0 || bytes <= info.max_bytes - info.used;
+        let size = block_size(bytes).filter(|_| fits).ok_or(Error::OutOfMemory)?;
+        let region = info.kind.region();
+
+        let stream = self.enter(context, key)?;
+        let spare = if let Some(spare) = pool.reuse(size, stream)? {
+            spare
+        } else {
+            pool.spares.release(info.release_threshold.saturating_add(SLACK_BYTES));
+            match pools.new_block(&device, size, region.kind_on(&device)?) {
+                Ok(block) => Spare { block: Arc::new(block), freed: None },
+                Err(error) => pools.get(handle)?.wait_for_spare(size, stream)?.ok_or(error)?,
+            }
+        };
+        let block = spare.block.clone();
+        pools.get(handle)?.lend(spare, bytes);
+        let pointer = PointerInfo::new(&device, (block.address, bytes), region, self.handles.next());
+        let start = allocations.begin_life(block, PointerInfo { pool: handle, ..pointer });
+        if let PoolKind::Managed(preferred @ Some(_)) = info.kind {
+            allocations.advise(start, bytes, Advice::Prefer(preferred))?;
+        }
+        Ok(start)
+    }
+
+    /// Frees whatever [`Driver::free`] would, once the work that a stream has now is finished.
+    pub fn free_async(&self, start: u64, stream: StreamHandle) -> Result<()> {
+        let state = &mut *self.lock();
+        let (context, key) = state.contexts.find_stream(stream, self.thread())?;
+        if start == 0 {
+            return Ok(());
+        }
+        let info = state.allocations.starting_at(start).ok_or(Error::InvalidValue)?;
+        require(info.pool != PoolHandle::NULL || info.region.is_freeable())?;
+        check_reach(context, info.device)?;
+        let stream = self.enter(context, key)?;
+        let freed = (stream.id, stream.queue.mark()?);
+        state.end_life(start, Some(freed));
+        Ok(())
+    }
+}
