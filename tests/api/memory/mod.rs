@@ -1,6 +1,7 @@
 //! Allocation, and questions about pointers. The submodules test the other kinds of memory.
 
 mod batches;
+mod devices;
 mod managed;
 mod mappings;
 mod pools;
@@ -52,7 +53,8 @@ pub fn tests() -> Vec<Test> {
         test(a_synchronous_fill_can_be_made_to_wait).only_on(HOSTED),
         our_test(the_device_claims_the_kinds_that_work),
     ];
-    let kinds = [batches::tests(), managed::tests(), mappings::tests(), pools::tests(), registered::tests()];
+    let kinds =
+        [batches::tests(), devices::tests(), managed::tests(), mappings::tests(), pools::tests(), registered::tests()];
     own.into_iter().chain(kinds.into_iter().flatten()).collect()
 }
 
