@@ -1,5 +1,6 @@
 // Tiled products through the WMMA API: several warps in a block, with A staged in shared memory.
 // nvcc: -arch=sm_80
+// builds: -O3 -G
 #include <mma.h>
 
 #include "check.cuh"
