@@ -6,7 +6,7 @@ use std::thread;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use cutover_core::backend::FaultKind;
 use cutover_core::ir::resumable::{Exchange, Wait};
-use cutover_core::ir::scheduler::{Exchanges, Next, Scheduler, Turn};
+use cutover_core::ir::scheduler::{Exchanges, Next, Scheduler, Turn, lanes_where};
 use cutover_core::ir::{Point, WARP_LANES};
 
 use super::workspace::Entry;
@@ -72,7 +72,7 @@ impl Blocks<'_> {
         // SAFETY: no code is running that could write to the header.
         let next = unsafe { &(*self.header(warp)).next };
         while let Some(&target) = next.get(lanes.trailing_zeros() as usize) {
-            let together = lanes & lanes_with(next, target);
+            let together = lanes & lanes_where(next, |point| point == target);
             lanes &= !together;
             if target != EXITED {
                 let point = Point::new(target as usize);
@@ -88,10 +88,6 @@ impl Blocks<'_> {
     fn header(&self, warp: usize) -> *mut WarpHeader {
         self.entry.state().wrapping_add(warp * self.warp_state_bytes).cast()
     }
-}
-
-fn lanes_with(values: &[u32; WARP_LANES], wanted: u32) -> u32 {
-    values.iter().enumerate().fold(0, |lanes, (lane, &value)| lanes | u32::from(value == wanted) << lane)
 }
 
 impl Exchanges for Blocks<'_> {

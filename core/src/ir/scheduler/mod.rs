@@ -10,6 +10,7 @@ mod tests;
 mod warp;
 
 use warp::Warp;
+pub use warp::lanes_where;
 
 use super::resumable::{Exchange, Wait};
 use super::{Point, WARP_LANES};

@@ -164,8 +164,9 @@ impl Warp {
     }
 }
 
+/// The mask of the lanes whose value passes a test.
 #[inline]
-fn lanes_where(values: &[u32; WARP_LANES], test: impl Fn(u32) -> bool) -> u32 {
+pub fn lanes_where(values: &[u32; WARP_LANES], test: impl Fn(u32) -> bool) -> u32 {
     (0..WARP_LANES).fold(0, |mask, lane| mask | u32::from(test(values[lane])) << lane)
 }
 
