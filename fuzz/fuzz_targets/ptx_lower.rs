@@ -14,6 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     drop(Program::load(bytes, Check::Syntax));
 
     let mut options = ir::Options::default();
+    options.procedures = true;
     options.max_instructions = MAX_INSTRUCTIONS;
     for lowered in program.kernels().iter().filter_map(|kernel| program.lower(kernel).ok()) {
         if let Err(error @ ir::Error::Invalid(_)) = ir::prepare(lowered.module, &options) {

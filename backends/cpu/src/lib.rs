@@ -114,6 +114,7 @@ impl Backend for Cpu {
             managed_memory: true,
             registered_memory: true,
             cooperative: true,
+            procedures: true,
             value_waits: true,
         }
     }

@@ -121,6 +121,7 @@ impl Backend for Interpreter {
             managed_memory: is_hosted,
             registered_memory: is_hosted,
             cooperative: true,
+            procedures: false,
             value_waits: true,
         }
     }

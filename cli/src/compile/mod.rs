@@ -97,6 +97,8 @@ fn each_kernel<T>(
     entries: &[&Entry],
     emit: impl Fn(&Entry, &ir::Kernel) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let compile = |entry| emit(entry, &ir::prepare(program.lower(entry)?.module, &ir::Options::default())?);
+    let mut options = ir::Options::default();
+    options.procedures = true;
+    let compile = |entry| emit(entry, &ir::prepare(program.lower(entry)?.module, &options)?);
     entries.iter().map(|&entry| compile(entry).with_context(|| format!("kernel {}", entry.name))).collect()
 }

@@ -44,6 +44,8 @@ pub struct Properties {
     pub registered_memory: bool,
     /// Whether a [`Launch`] can be cooperative.
     pub cooperative: bool,
+    /// Whether a [`Kernel`] may have procedures.
+    pub procedures: bool,
     /// Whether it has [`Backend::create_gate`] and [`Backend::peek`].
     pub value_waits: bool,
 }

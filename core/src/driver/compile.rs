@@ -65,6 +65,7 @@ impl LazyKernel {
         let mut options = ir::Options::default();
         options.stack_bytes = options.stack_bytes.max(target.stack_bytes);
         options.max_local_bytes = MAX_THREAD_LOCAL_BYTES;
+        options.procedures = target.device.properties.procedures;
         let key = (target.device.index, options.stack_bytes);
 
         let mut outcomes = self.outcomes.lock(host);

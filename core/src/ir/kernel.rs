@@ -2,6 +2,7 @@
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 
+use super::procedure::Procedures;
 use super::{Callee, Function};
 
 /// A kernel and every function that it can reach. The kernel is the first, and has no parameters:
@@ -24,11 +25,12 @@ impl Module {
     }
 }
 
-/// Verified IR for a backend: one function in SSA form, with no call, variable, stack slot or
-/// generic address.
+/// Verified IR for a backend, in SSA form, with no variable, stack slot or generic address. It is one
+/// function, unless [`Options::procedures`](super::Options::procedures) asked for more.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub(super) module: Module,
+    pub(super) procedures: Procedures,
 }
 
 impl Kernel {
@@ -40,6 +42,11 @@ impl Kernel {
     /// The code.
     pub fn function(&self) -> &Function {
         &self.module.functions[self.module.root()]
+    }
+
+    /// The other functions. Each is called only by those before it.
+    pub fn procedures(&self) -> impl Iterator<Item = (Callee, &Function)> {
+        self.module.functions.iter().skip(1)
     }
 
     /// The size of the parameter space, hidden arguments included.

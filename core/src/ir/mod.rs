@@ -10,6 +10,7 @@ pub mod liveness;
 pub mod loops;
 mod op;
 mod passes;
+mod procedure;
 pub mod resumable;
 pub mod scheduler;
 pub mod text;

@@ -399,7 +399,7 @@ pub enum Op {
     /// The mask of the lanes that run this instruction together.
     ActiveLanes,
     /// Passes the arguments to the callee's entry block. Results come back through memory whose
-    /// address is an argument. Backends never see it.
+    /// address is an argument. Backends see it only if they ask for procedures.
     Call(Callee, Vec<Value>),
 }
 

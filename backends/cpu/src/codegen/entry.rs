@@ -8,15 +8,8 @@ use super::frame::{Emitter, Kind};
 use super::lanes::{MASK, Mask};
 use super::region::{Region, Resume, Warp};
 use super::state::State;
-use super::{LANES, Target};
+use super::{ATTRIBUTES, LANES, Target, procedures};
 use crate::abi::{ENTRY, EXITED, Layout, Mode};
-
-/// Stack probes keep a large frame from stepping over the stack's guard. An access to null must
-/// trap, and LLVM would otherwise remove it with the code around it.
-const ATTRIBUTES: &str = concat!(
-    r#"nounwind null_pointer_is_valid "probe-stack"="inline-asm" "#,
-    r#""prefer-vector-width"="512" "min-legal-vector-width"="512""#
-);
 
 /// Writes the whole module.
 pub fn write(kernel: &Kernel, plan: &Plan, target: Target) -> (String, Layout) {
@@ -40,6 +33,7 @@ pub fn write(kernel: &Kernel, plan: &Plan, target: Target) -> (String, Layout) {
         }
     };
     entry.e.w.leave(Ty::I32.constant(0));
+    procedures::write_all(&mut entry.e, plan, &state);
     let layout = Layout {
         mode,
         local_bytes: warp_local_bytes as usize * warps_at_once as usize,
@@ -66,7 +60,7 @@ impl Entry<'_> {
         self.e.w.switch(point, &labels, done);
         for (point, label) in self.plan.regions.keys().zip(labels) {
             self.e.w.start(label);
-            Region::new(&mut self.e, self.plan, self.state, point).run(&mut self.e, place, mask, done);
+            Region::at(&mut self.e, self.plan, self.state, point).run(&mut self.e, place, mask, done);
         }
         self.e.w.start(done);
     }
@@ -117,7 +111,7 @@ impl Entry<'_> {
 
     /// Runs one region for all the threads of a block.
     fn run_warps(&mut self, point: Point, block: [Val; 3], next_point: Cell, early_exits: bool) {
-        let mut region = Region::new(&mut self.e, self.plan, self.state, point);
+        let mut region = Region::at(&mut self.e, self.plan, self.state, point);
         let (head, warp_done, done) = (self.e.w.label(), self.e.w.label(), self.e.w.label());
         let starts_masks = early_exits && point.as_u32() == 0;
         if region.is_same_for_all_warps() && !starts_masks {

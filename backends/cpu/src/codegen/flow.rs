@@ -365,6 +365,7 @@ impl Body<'_, '_, '_> {
                 write_part(self.e, state, offset_of!(WarpHeader, next), points, self.mask);
             }
             _ if next == EXITED => {}
+            Resume::Never => unreachable!("a procedure has no yield"),
             Resume::Block(cell) => self.e.w.set(cell, point),
             Resume::LiveLanes(cell) => {
                 let (live, tag) = (self.mask.bits(&mut self.e.w), self.e.tag(Kind::State));

@@ -13,6 +13,7 @@ mod frame;
 mod guards;
 mod lanes;
 mod memory;
+mod procedures;
 mod region;
 mod state;
 
@@ -28,6 +29,13 @@ const LANES: u32 = WARP_LANES as u32;
 const PASSES: &str = "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg<no-speculate-blocks>,\
                       early-cse<memssa>,loop-mssa(licm),instcombine<no-verify-fixpoint>,adce,\
                       simplifycfg<no-speculate-blocks>)";
+
+/// Stack probes keep a large frame from stepping over the stack's guard. An access to null must
+/// trap, and LLVM would otherwise remove it with the code around it.
+const ATTRIBUTES: &str = concat!(
+    r#"nounwind null_pointer_is_valid "probe-stack"="inline-asm" "#,
+    r#""prefer-vector-width"="512" "min-legal-vector-width"="512""#
+);
 
 /// What the processor can do.
 #[derive(Clone, Copy)]

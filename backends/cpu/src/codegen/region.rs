@@ -22,6 +22,8 @@ pub enum Resume {
     LiveLanes(Cell),
     /// In each lane's own word of the warp's state.
     EachLane,
+    /// Nowhere: a procedure does not yield.
+    Never,
 }
 
 /// The warp that runs.
@@ -39,6 +41,7 @@ pub struct Warp {
 
 /// What every copy of a region's code shares.
 pub struct Region<'a> {
+    pub plan: &'a Plan,
     pub function: &'a Function,
     pub shapes: &'a RegionShapes,
     state: &'a State,
@@ -56,9 +59,20 @@ impl<'a> Region<'a> {
     const MAX_COPIED: usize = 4000;
 
     /// Prepares a region, at a place in the code that all its warps come after.
-    pub fn new(e: &mut Emitter<'_>, plan: &'a Plan, state: &'a State, point: Point) -> Self {
-        let (function, shapes) = (&plan.code.regions[point].function, &plan.regions[point]);
+    pub fn at(e: &mut Emitter<'_>, plan: &'a Plan, state: &'a State, point: Point) -> Self {
+        Self::new(e, plan, state, &plan.code.regions[point].function, &plan.regions[point])
+    }
+
+    /// Prepares a region or a procedure.
+    pub fn new(
+        e: &mut Emitter<'_>,
+        plan: &'a Plan,
+        state: &'a State,
+        function: &'a Function,
+        shapes: &'a RegionShapes,
+    ) -> Self {
         let mut region = Self {
+            plan,
             function,
             shapes,
             state,
@@ -192,6 +206,10 @@ impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
             }
             Op::Clock => {
                 Some(Lanes::uniform(self.e.w.define(Ty::I64, format_args!("call i64 {}()", self.e.clock.bare()))))
+            }
+            Op::Call(callee, ref arguments) => {
+                self.call(callee, arguments);
+                None
             }
             Op::WarpBarrier { .. } => None,
             Op::ActiveLanes => Some(Lanes::uniform(self.mask.bits(&mut self.e.w))),

@@ -1,4 +1,4 @@
-//! Writes LLVM's textual IR: one function, with typed values that may be scalars or vectors.
+//! Writes LLVM's textual IR: a function and its helpers, with typed values that may be scalars or vectors.
 
 mod arithmetic;
 mod types;
@@ -19,6 +19,13 @@ pub struct Cell {
     /// Its place on the stack.
     pub pointer: Val,
     ty: Ty,
+}
+
+impl Cell {
+    /// The type of what it holds.
+    pub fn ty(self) -> Ty {
+        self.ty
+    }
 }
 
 /// How often a branch's condition is expected to hold.
@@ -79,11 +86,20 @@ impl Writer {
         self.declarations.insert(line);
     }
 
+    /// Adds a function that only this module can call, with [`Writer::call_helper`].
+    pub fn add_helper(&mut self, mut helper: Self, result: Ty, name: &str, attributes: &str) {
+        self.declarations.append(&mut helper.declarations);
+        self.declare(format!("define internal {}", helper.function(result, name, attributes)));
+    }
+
     /// The whole module.
     pub fn finish(self, result: Ty, name: &str, attributes: &str) -> String {
-        let Self { prologue, body, params, declarations, .. } = self;
-        let declarations: String = declarations.into_iter().map(|line| line + "\n").collect();
-        format!("define {result} @{name}({}) {attributes} {{\n{prologue}{body}}}\n{declarations}", list(&params))
+        let function = format!("define {}", self.function(result, name, attributes));
+        [function].into_iter().chain(self.declarations).map(|part| part + "\n").collect()
+    }
+
+    fn function(&self, result: Ty, name: &str, attributes: &str) -> String {
+        format!("{result} @{name}({}) {attributes} {{\n{}{}}}", list(&self.params), self.prologue, self.body)
     }
 
     /// Names a block, to be started later.
@@ -229,6 +245,11 @@ impl Writer {
     pub fn call(&mut self, result: Ty, name: &str, arguments: &[Val], metadata: &str) -> Val {
         self.declare_function(&result, name, arguments);
         self.define(result, format_args!("call {result} @{name}({}){metadata}", list(arguments)))
+    }
+
+    /// Calls a function of this module.
+    pub fn call_helper(&mut self, result: Ty, name: &str, arguments: &[Val]) -> Val {
+        self.define(result, format_args!("call {result} @{name}({})", list(arguments)))
     }
 
     /// Calls a function that has no result, and declares it.

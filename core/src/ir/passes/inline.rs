@@ -8,13 +8,16 @@ use hashbrown::HashMap;
 
 use super::{Error, Options};
 use crate::ir::copy::Copier;
+use crate::ir::procedure::Procedures;
 use crate::ir::{Block, Callee, Edge, Function, Module, Op, Slot, Terminator};
 
 /// A callee this small is inlined however often it is called.
 const ALWAYS_INLINED: usize = 64;
 /// The most instructions that the further copies of larger callees may add, in all.
 const MAX_GROWTH: usize = 60_000;
-/// What a call that stays counts as: each adds a resume point and a case to its callee's return.
+/// The most that the further copies of one callee may add, if it can be a procedure instead.
+const MAX_PROCEDURE_GROWTH: usize = 256;
+/// What a call that becomes a jump counts as: each adds a resume point and a case to its callee's return.
 const CALL_SIZE: usize = ALWAYS_INLINED;
 
 /// The functions that a function calls, once for each call.
@@ -46,15 +49,19 @@ pub fn call_order(module: &Module) -> (Vec<Callee>, SecondaryMap<Callee, bool>) 
     (order, recursive)
 }
 
-/// Inlines what it can. `clean` must leave a function without variables; it runs on each function
-/// after its calls are inlined.
-pub fn inline_calls(module: &mut Module, options: &Options, clean: impl Fn(&mut Function)) -> Result<(), Error> {
+/// Inlines what it can, and returns the other callees that are to be procedures. `clean` must leave
+/// a function without variables; it runs on each function after its calls are inlined.
+pub fn inline_calls(
+    module: &mut Module,
+    options: &Options,
+    clean: impl Fn(&mut Function),
+) -> Result<Procedures, Error> {
     let (order, recursive) = call_order(module);
     let mut call_counts = SecondaryMap::<Callee, usize>::new();
     for callee in order.iter().flat_map(|&caller| callees(&module.functions[caller])) {
         call_counts[callee] += 1;
     }
-    let mut inlinable = HashMap::new();
+    let (mut inlinable, mut procedures) = (HashMap::new(), Procedures::default());
     let (mut instructions, mut growth_left) = (0, MAX_GROWTH);
     for caller in order {
         let function = &mut module.functions[caller];
@@ -73,17 +80,18 @@ pub fn inline_calls(module: &mut Module, options: &Options, clean: impl Fn(&mut 
             }
         }
         clean(function);
-        let size = function.values.len() + CALL_SIZE * callees(function).count();
+        let size = function.values.len() + CALL_SIZE * callees(function).filter(|&f| !procedures.contains(f)).count();
         let further_copies = if size <= ALWAYS_INLINED { 0 } else { call_counts[caller].saturating_sub(1) };
         let growth = size.saturating_mul(further_copies);
-        if call_counts[caller] > 0 && !recursive[caller] && growth <= growth_left {
+        let is_procedure = options.procedures && growth > MAX_PROCEDURE_GROWTH && procedures.admit(caller, function);
+        if call_counts[caller] > 0 && !is_procedure && !recursive[caller] && growth <= growth_left {
             growth_left -= growth;
             inlinable.insert(caller, core::mem::replace(function, Function::new("")));
         } else {
             instructions += size;
         }
     }
-    Ok(())
+    Ok(procedures)
 }
 
 struct Inliner<'f> {

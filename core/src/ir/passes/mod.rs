@@ -4,6 +4,7 @@ mod branches;
 pub(super) mod dead;
 mod fold;
 mod inline;
+mod procedures;
 pub(super) mod promote;
 mod simplify;
 mod slots;
@@ -12,7 +13,7 @@ mod subroutines;
 #[cfg(test)]
 mod tests;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 
 use super::{Function, Kernel, Module, Op, Special, Terminator, Type, Value, verify};
 pub(super) use simplify::simplify;
@@ -30,11 +31,21 @@ pub struct Options {
     pub max_local_bytes: u32,
     /// The most instructions in a kernel, after inlining.
     pub max_instructions: usize,
+    /// Whether a callee that waits for no other thread may stay a function, in place of many copies.
+    pub procedures: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { stack_bytes: 16 << 10, max_local_bytes: 512 << 10, max_instructions: 4 << 20 }
+        Self { stack_bytes: 16 << 10, max_local_bytes: 512 << 10, max_instructions: 4 << 20, procedures: false }
+    }
+}
+
+impl Options {
+    /// A size of local memory, if it is within the limit.
+    fn local_bytes(&self, bytes: u64) -> Result<u32, Error> {
+        let allowed = u32::try_from(bytes).ok().filter(|&bytes| bytes <= self.max_local_bytes);
+        allowed.ok_or(Error::TooMuchLocalMemory(self.max_local_bytes))
     }
 }
 
@@ -49,25 +60,25 @@ pub enum Error {
     TooLarge(usize),
 }
 
-/// Makes one verified function in SSA form out of a kernel and its callees.
+/// Makes a kernel and its callees ready for a backend.
 pub fn prepare(mut module: Module, options: &Options) -> Result<Kernel, Error> {
     verify::module(&module)?;
-    inline::inline_calls(&mut module, options, |function| {
+    let procedures = inline::inline_calls(&mut module, options, |function| {
         promote::promote(function);
         simplify(function);
         lift_memory(function);
     })?;
-    let mut function = subroutines::flatten(&mut module, options)?;
+    subroutines::flatten(&mut module, &procedures, options)?;
+    let root = module.root();
+    let function = &mut module.functions[root];
     for block in function.blocks.values_mut().filter(|block| block.end == Terminator::Return) {
         block.end = Terminator::Exit;
     }
-    promote::promote(&mut function);
-    spaces::eliminate_generic(&mut function);
-    simplify(&mut function);
-
-    module.functions = PrimaryMap::from_iter([function]);
-    verify::kernel(&module)?;
-    Ok(Kernel { module })
+    promote::promote(function);
+    procedures::gather(&mut module, options)?;
+    spaces::eliminate_generic(&mut module);
+    module.functions.values_mut().for_each(simplify);
+    Ok(Kernel { procedures: verify::kernel(&module)?, module })
 }
 
 /// Finds the spaces of generic accesses and turns stack slots into values. Each helps the other.
@@ -87,28 +98,30 @@ fn lift_memory(function: &mut Function) {
 impl Kernel {
     /// The same kernel for blocks of one shape only.
     pub fn specialised(&self, block: [u32; 3]) -> Kernel {
-        const AXES: [(Special, Special); 3] = [
-            (Special::ThreadX, Special::BlockSizeX),
-            (Special::ThreadY, Special::BlockSizeY),
-            (Special::ThreadZ, Special::BlockSizeZ),
-        ];
-        let mut module = self.module.clone();
-        let root = module.root();
-        let function = &mut module.functions[root];
-        let mut replacements = Replacements::default();
-        for value in function.values.keys() {
-            for ((index, size), extent) in AXES.into_iter().zip(block) {
-                if *function.op(value) == Op::Special(size) {
-                    replacements.insert(value, function.constant(Type::B32, extent.into()));
-                } else if *function.op(value) == Op::Special(index) && extent == 1 {
-                    replacements.insert(value, function.constant(Type::B32, 0));
-                }
+        let mut kernel = self.clone();
+        kernel.module.functions.values_mut().for_each(|function| specialise(function, block));
+        kernel
+    }
+}
+
+fn specialise(function: &mut Function, block: [u32; 3]) {
+    const AXES: [(Special, Special); 3] = [
+        (Special::ThreadX, Special::BlockSizeX),
+        (Special::ThreadY, Special::BlockSizeY),
+        (Special::ThreadZ, Special::BlockSizeZ),
+    ];
+    let mut replacements = Replacements::default();
+    for value in function.values.keys() {
+        for ((index, size), extent) in AXES.into_iter().zip(block) {
+            if *function.op(value) == Op::Special(size) {
+                replacements.insert(value, function.constant(Type::B32, extent.into()));
+            } else if *function.op(value) == Op::Special(index) && extent == 1 {
+                replacements.insert(value, function.constant(Type::B32, 0));
             }
         }
-        replacements.apply(function);
-        simplify(function);
-        Kernel { module }
     }
+    replacements.apply(function);
+    simplify(function);
 }
 
 /// Values that stand for others.

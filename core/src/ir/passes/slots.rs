@@ -142,3 +142,15 @@ pub fn lay_out(function: &Function, start: u64) -> Frame {
     }
     frame
 }
+
+/// Replaces each slot's address with its offset in a frame that lies at the start of local memory.
+pub fn place(function: &mut Function, frame: &Frame) {
+    let mut replacements = Replacements::default();
+    for value in function.values.keys() {
+        if let Op::SlotAddress(slot) = *function.op(value) {
+            replacements.insert(value, function.constant(Type::B32, frame.offsets[slot]));
+        }
+    }
+    replacements.apply(function);
+    function.slots.clear();
+}

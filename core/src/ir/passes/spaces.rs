@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use cranelift_entity::SecondaryMap;
 
 use super::{Replacements, dead};
-use crate::ir::{Binary, Block, Builder, Compare, Convert, Edge, Function, Op, Space, Terminator, Type, Value};
+use crate::ir::{Binary, Block, Builder, Compare, Convert, Edge, Function, Module, Op, Space, Terminator, Type, Value};
 
 bitflags::bitflags! {
     /// Where a `b64` may point.
@@ -110,10 +110,17 @@ pub fn resolve_known(function: &mut Function) -> bool {
 }
 
 /// Removes every generic address from a whole kernel.
-pub fn eliminate_generic(function: &mut Function) {
-    resolve_known(function);
-    let origins = origins(function);
-    let escaped = escaped_windows(function, &origins);
+pub fn eliminate_generic(module: &mut Module) {
+    module.functions.values_mut().for_each(|function| _ = resolve_known(function));
+    let origins: Vec<_> = module.functions.values().map(origins).collect();
+    let functions = module.functions.values().zip(&origins);
+    let escaped = functions.map(|(function, origins)| escaped_windows(function, origins)).collect();
+    for (function, origins) in module.functions.values_mut().zip(&origins) {
+        eliminate_in(function, origins, escaped);
+    }
+}
+
+fn eliminate_in(function: &mut Function, origins: &SecondaryMap<Value, Origins>, escaped: Origins) {
     let mut replacements = Replacements::default();
     for block in function.blocks.keys() {
         for index in (0..function.blocks[block].body.len()).rev() {

@@ -1,4 +1,4 @@
-//! Makes one function of a kernel and the callees that were not inlined.
+//! Makes one function of a kernel and the callees that are neither inlined nor procedures.
 //!
 //! Each thread gets a stack in its local memory. A call saves the values that outlive it in the
 //! caller's frame and jumps; a return branches on the call's number, which the callee's frame
@@ -9,9 +9,10 @@ use alloc::vec::Vec;
 use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::promote::{promote, read_from_variables};
-use super::{Error, Options, Replacements, inline, slots};
+use super::{Error, Options, inline, slots};
 use crate::ir::cfg::Cfg;
 use crate::ir::copy::Copier;
+use crate::ir::procedure::Procedures;
 use crate::ir::{
     Access, Binary, Block, Builder, Callee, Compare, Edge, Function, Module, Op, Slot, SlotData, Space, Terminator,
     Trap, Type, Value, Variable, liveness,
@@ -30,12 +31,14 @@ struct Subroutine {
     continuations: Vec<Block>,
 }
 
-/// Returns the kernel with no call or stack slot left, and sets the module's local memory size.
-pub fn flatten(module: &mut Module, options: &Options) -> Result<Function, Error> {
-    let (order, _) = inline::call_order(module);
+/// Leaves the kernel with no stack slot and no call but of procedures, and sets the module's local
+/// memory size.
+pub fn flatten(module: &mut Module, procedures: &Procedures, options: &Options) -> Result<(), Error> {
+    let (mut order, _) = inline::call_order(module);
+    order.retain(|&callee| !procedures.contains(callee));
     let callees = &order[..order.len() - 1];
     for &caller in &order {
-        save_across_calls(&mut module.functions[caller]);
+        save_across_calls(&mut module.functions[caller], procedures);
     }
     let mut kernel = module.functions[module.root()].clone();
     let kernel_frame = slots::lay_out(&kernel, module.local_bytes.into());
@@ -46,19 +49,8 @@ pub fn flatten(module: &mut Module, options: &Options) -> Result<Function, Error
     let room = u64::from(options.max_local_bytes).saturating_sub(kernel_frame.end);
     let stack_bytes = if callees.is_empty() { 0 } else { frames_bytes.max(room.min(options.stack_bytes.into())) };
     let stack_top = (kernel_frame.end + stack_bytes).next_multiple_of(align);
-    module.local_bytes = u32::try_from(stack_top)
-        .ok()
-        .filter(|&bytes| bytes <= options.max_local_bytes)
-        .ok_or(Error::TooMuchLocalMemory(options.max_local_bytes))?;
-
-    let mut replacements = Replacements::default();
-    for value in kernel.values.keys() {
-        if let Op::SlotAddress(slot) = *kernel.op(value) {
-            replacements.insert(value, kernel.constant(Type::B32, kernel_frame.offsets[slot]));
-        }
-    }
-    replacements.apply(&mut kernel);
-    kernel.slots.clear();
+    module.local_bytes = options.local_bytes(stack_top)?;
+    slots::place(&mut kernel, &kernel_frame);
 
     let stack_pointer = kernel.variables.push(Type::B32);
     let top = kernel.constant(Type::B32, stack_top);
@@ -79,21 +71,24 @@ pub fn flatten(module: &mut Module, options: &Options) -> Result<Function, Error
         }
     }
     subroutines.values().flatten().for_each(|subroutine| flattener.return_from(subroutine));
-    Ok(flattener.kernel)
+    let root = module.root();
+    module.functions[root] = flattener.kernel;
+    Ok(())
 }
 
 /// Makes each call end its block, with no value outliving it except in a stack slot.
-fn save_across_calls(function: &mut Function) {
+fn save_across_calls(function: &mut Function, procedures: &Procedures) {
+    let is_jump = |op: &Op| matches!(*op, Op::Call(callee, _) if !procedures.contains(callee));
     let mut calls = SecondaryMap::<Block, Option<Block>>::new();
     for block in function.blocks.keys() {
         for index in (0..function.blocks[block].body.len()).rev() {
-            if matches!(function.op(function.blocks[block].body[index]), Op::Call(..)) {
+            if is_jump(function.op(function.blocks[block].body[index])) {
                 function.split_block(block, index + 1);
             }
         }
     }
     for (block, data) in &function.blocks {
-        if data.body.last().is_some_and(|&last| matches!(function.op(last), Op::Call(..))) {
+        if data.body.last().is_some_and(|&last| is_jump(function.op(last))) {
             function.successors(block).for_each(|continuation| calls[continuation] = Some(block));
         }
     }
@@ -114,7 +109,7 @@ fn save_across_calls(function: &mut Function) {
     }
     for block in function.blocks.keys() {
         let mut body = core::mem::take(&mut function.blocks[block].body);
-        let call = body.pop_if(|last| matches!(function.op(*last), Op::Call(..)));
+        let call = body.pop_if(|last| is_jump(function.op(*last)));
         let mut builder = Builder::new(function, block);
         for (variable, slot) in live[block].iter().filter_map(|&value| saved[value]) {
             let ty = builder.function.variables[variable];

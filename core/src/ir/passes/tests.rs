@@ -117,3 +117,35 @@ fn a_block_shape_becomes_constants() {
     let kernel = kernel("n: b32 = ntid.x\n z: b32 = tid.z\n v: b32 = add n, z\n store.global [out], v\n return", "");
     assert_eq!((stored_constant(&kernel), stored_constant(&kernel.specialised([48, 2, 1]))), (None, Some(48)));
 }
+
+/// How many procedures there are in a kernel that calls a function a hundred times.
+fn procedures(body: &str) -> usize {
+    let padding: String = (0..40).map(|word| format!("store.shared [{}], n\n", 4 * word)).collect();
+    let callee = format!("function \"f\" {{\nentry(n: b32):\n {padding} {body}\n return\n}}");
+    let module = module(&("call \"f\" x\n".repeat(100) + "return"), &callee);
+    assert_eq!(prepare(module.clone(), &Options::default()).unwrap().procedures().count(), 0);
+    prepare(module, &Options { procedures: true, ..Options::default() }).unwrap().procedures().count()
+}
+
+#[test]
+fn a_callee_is_a_procedure_only_if_it_waits_for_no_other_thread() {
+    let looping = |read| format!("jump again\nagain:\n {read}\n c: b1 = eq v, 0\n branch c, again, done\ndone:");
+    let exchange = "s: b32 = shuffle m, n, 1\n store.shared [0], s";
+    for body in [
+        "v: b32 = load.shared.volatile [0]".into(),
+        looping("v: b32 = load.shared [0]"),
+        format!("m: b32 = active_lanes\n {exchange}"),
+    ] {
+        assert_eq!(procedures(&body), 1, "{body}");
+    }
+    for body in [
+        "barrier".into(),
+        "c: b1 = eq n, 0\n branch c, gone, stay\ngone:\n exit\nstay:".into(),
+        "call \"f\" n".into(),
+        looping("v: b32 = load.shared.volatile [0]"),
+        format!("m: b32 = load.shared [0]\n {exchange}"),
+        format!("m: b32 = active_lanes\n p: b64 = load.shared [8]\n store.generic [p], n\n {exchange}"),
+    ] {
+        assert_eq!(procedures(&body), 0, "{body}");
+    }
+}

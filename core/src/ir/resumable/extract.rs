@@ -119,9 +119,7 @@ impl Plan<'_> {
         }
 
         simplify(&mut region);
-        normalise::merge_loop_edges(&mut region);
-        normalise::close_loops(&mut region);
-        region.reordered(Loops::new(&Cfg::new(&region)).order())
+        normalise::normalised(region)
     }
 
     /// Makes a value from before the region available in its entry block.

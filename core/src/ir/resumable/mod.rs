@@ -19,6 +19,7 @@ mod points;
 use cranelift_entity::{EntityRef, PrimaryMap};
 
 use super::{Function, Kernel, Point, Type, Variable};
+pub(super) use normalise::normalised;
 use points::Waits;
 
 /// What a thread waits for before it may run a region.
@@ -80,7 +81,7 @@ impl Resumable {
     /// loops that may wait for another thread, and in cycles that have several entries.
     pub fn general(kernel: &Kernel) -> Self {
         let (mut function, mut waits) = start(kernel);
-        points::cut_cycles(&mut function, &mut waits);
+        points::cut_cycles(&mut function, &kernel.procedures, &mut waits);
         points::cut_at_waits(&mut function, true, &mut waits);
         extract::extract(&function, waits)
     }
@@ -89,7 +90,7 @@ impl Resumable {
     /// `None` if the kernel has a cycle in which they must yield too.
     pub(super) fn at_barriers(kernel: &Kernel) -> Option<Self> {
         let (mut function, mut waits) = start(kernel);
-        if points::cut_cycles(&mut function, &mut waits) {
+        if points::cut_cycles(&mut function, &kernel.procedures, &mut waits) {
             return None;
         }
         points::cut_at_waits(&mut function, false, &mut waits);

@@ -9,6 +9,13 @@ use crate::ir::loops::Loops;
 use crate::ir::passes::promote::{promote_where, read_from_variables};
 use crate::ir::{Block, Edge, Function, Op, Terminator, Type, Value, Variable, liveness};
 
+/// A function with no cycle of several entries, in the form of a region.
+pub fn normalised(mut function: Function) -> Function {
+    merge_loop_edges(&mut function);
+    close_loops(&mut function);
+    function.reordered(Loops::new(&Cfg::new(&function)).order())
+}
+
 /// Gives each edge to a bare exit its own block, so that leaving threads are no join.
 pub fn separate_exits(function: &mut Function) {
     for block in function.blocks.keys() {
@@ -44,7 +51,7 @@ pub fn merge_loop_edges(function: &mut Function) {
 
 /// Gives each edge out of a loop its own block, and passes through its parameters every value that
 /// is used after the loop. Lanes that leave at different times then keep different values.
-pub fn close_loops(function: &mut Function) {
+fn close_loops(function: &mut Function) {
     let loops = Loops::new(&Cfg::new(function));
     for &block in loops.order() {
         let Some(header) = loops.around(block).next() else { continue };

@@ -7,7 +7,8 @@ use cranelift_entity::SecondaryMap;
 use super::{Exchange, Wait, WarpOp};
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
-use crate::ir::{Block, Builder, Function, Op, Order, Space, Terminator, Type, Value};
+use crate::ir::procedure::Procedures;
+use crate::ir::{Block, Builder, Function, Op, Space, Terminator, Type, Value};
 
 /// What threads wait for at each block that is a resume point.
 pub type Waits = SecondaryMap<Block, Option<Wait>>;
@@ -45,13 +46,15 @@ pub fn cut_at_waits(function: &mut Function, warp_ops: bool, waits: &mut Waits) 
 
 /// Adds a point on each edge that closes a cycle with several entries, or a loop that may wait for
 /// another thread. Returns whether there was one.
-pub fn cut_cycles(function: &mut Function, waits: &mut Waits) -> bool {
+pub fn cut_cycles(function: &mut Function, procedures: &Procedures, waits: &mut Waits) -> bool {
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg);
     let mut cuts = Vec::new();
     for &block in cfg.order() {
         for (index, target) in function.successors(block).enumerate() {
-            if cfg.retreats(block, target) && (!cfg.dominates(target, block) || polls(function, loops.body(target))) {
+            if cfg.retreats(block, target)
+                && (!cfg.dominates(target, block) || polls(function, procedures, loops.body(target)))
+            {
                 cuts.push((block, index));
             }
         }
@@ -64,7 +67,7 @@ pub fn cut_cycles(function: &mut Function, waits: &mut Waits) -> bool {
 
 /// Whether a branch of a loop depends on an atomic or volatile read in it. In a loop with a
 /// fence every read counts, since that makes a GPU read it afresh and programs wait so.
-fn polls(function: &Function, body: &[Block]) -> bool {
+fn polls(function: &Function, procedures: &Procedures, body: &[Block]) -> bool {
     let mut instructions = body.iter().flat_map(|&block| &function.blocks[block].body);
     let fenced = instructions.any(|&value| matches!(function.op(value), Op::Fence(..)));
     let mut observed = hashbrown::HashSet::new();
@@ -75,9 +78,10 @@ fn polls(function: &Function, body: &[Block]) -> bool {
             for &value in &block.body {
                 let op = function.op(value);
                 let mut depends = match op {
-                    Op::Atomic(..) | Op::CompareSwap { .. } | Op::Clock => true,
+                    _ if procedures.observes(op) => true,
                     Op::Load(access) if fenced && matches!(access.space, Space::Global | Space::Shared) => true,
-                    Op::Load(access) => access.order != Order::Weak || spaces_written.contains(&access.space),
+                    Op::Load(access) => spaces_written.contains(&access.space),
+                    Op::Call(..) => fenced || !spaces_written.is_empty(),
                     _ => false,
                 };
                 op.for_each_operand(|operand| depends |= observed.contains(&operand));
@@ -85,6 +89,7 @@ fn polls(function: &Function, body: &[Block]) -> bool {
                     Op::Store(access, _) if depends && !spaces_written.contains(&access.space) => {
                         spaces_written.push(access.space);
                     }
+                    Op::Call(..) if depends => spaces_written = [Space::Global, Space::Shared, Space::Local].into(),
                     _ if depends => _ = observed.insert(value),
                     _ => {}
                 }

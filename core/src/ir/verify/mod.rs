@@ -8,7 +8,7 @@
 //! - in reachable blocks, a value's definition dominates its uses;
 //! - the parameter space is only read, and inside its size where the address is constant.
 //!
-//! [`kernel`] adds the rules of a [`Kernel`](super::Kernel).
+//! `kernel` adds the rules of a [`Kernel`](super::Kernel).
 
 #[cfg(test)]
 mod tests;
@@ -20,6 +20,7 @@ use alloc::vec::Vec;
 use cranelift_entity::SecondaryMap;
 
 use super::cfg::Cfg;
+use super::procedure::Procedures;
 use super::{Access, Block, Function, Module, Op, Order, Space, Terminator, Type, Value};
 
 /// A broken rule, and where.
@@ -86,23 +87,28 @@ pub fn module(module: &Module) -> Result<(), Error> {
 }
 
 /// Checks that a module is ready for a backend.
-pub fn kernel(module: &Module) -> Result<(), Error> {
+pub(super) fn kernel(module: &Module) -> Result<Procedures, Error> {
     self::module(module)?;
-    if let Some(second) = module.functions.values().nth(1) {
-        return Err(Site::entry(second).error(Problem::NotInKernel("a second function")));
+    let mut procedures = Procedures::default();
+    for (callee, function) in module.functions.iter().rev() {
+        let is_root = callee == module.root();
+        if !is_root && !procedures.admit(callee, function) {
+            return Err(Site::entry(function).error(Problem::NotInKernel("a callee that is no procedure")));
+        }
+        for_each_site(function, |site| {
+            Err(Problem::NotInKernel(match site.instruction.map(|value| site.function.op(value)) {
+                Some(&Op::Call(callee, _)) if !procedures.contains(callee) => "a call of itself",
+                Some(Op::Get(_) | Op::Set(..)) => "a variable",
+                Some(Op::SlotAddress(_)) => "a stack slot",
+                Some(Op::ToGeneric(..)) => "a generic address",
+                Some(op) if op.access().is_some_and(|access| access.space == Space::Generic) => "a generic access",
+                None if matches!(site.terminator(), Terminator::Yield(_)) => "a yield",
+                None if is_root && matches!(site.terminator(), Terminator::Return) => "a return",
+                _ => return Ok(()),
+            }))
+        })?;
     }
-    for_each_site(&module.functions[module.root()], |site| {
-        Err(Problem::NotInKernel(match site.instruction.map(|value| site.function.op(value)) {
-            Some(Op::Call(..)) => "a call",
-            Some(Op::Get(_) | Op::Set(..)) => "a variable",
-            Some(Op::SlotAddress(_)) => "a stack slot",
-            Some(Op::ToGeneric(..)) => "a generic address",
-            Some(op) if op.access().is_some_and(|access| access.space == Space::Generic) => "a generic access",
-            None if matches!(site.terminator(), Terminator::Yield(_)) => "a yield",
-            None if matches!(site.terminator(), Terminator::Return) => "a return",
-            _ => return Ok(()),
-        }))
-    })
+    Ok(procedures)
 }
 
 /// An instruction, or else a block's terminator.

@@ -136,10 +136,10 @@ fn what_text_cannot_express_is_refused_too() {
 
 #[test]
 fn a_kernel_has_nothing_that_backends_lack() {
-    assert_eq!(verify::kernel(&kernel_with("store.global [d], w")), Ok(()));
+    assert_eq!(verify::kernel(&kernel_with("store.global [d], w")).err(), None);
     for (body, what) in [
-        ("exit \n } \n function \"g\" { \n entry:", "a second function"),
-        ("call fn0", "a call"),
+        ("exit \n } \n function \"g\" { \n entry:", "a callee that is no procedure"),
+        ("call fn0", "a call of itself"),
         ("a: b32 = get x", "a variable"),
         ("set x, w", "a variable"),
         ("a: b32 = slot_address s", "a stack slot"),

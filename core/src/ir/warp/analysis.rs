@@ -1,5 +1,8 @@
 //! Finds every value's shape: assumes the best, and weakens it until nothing contradicts it.
 
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::divergence::Divergence;
@@ -8,8 +11,8 @@ use super::rules::Rules;
 use super::shape::{Fact, Geometry, Shape, Spread};
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
-use crate::ir::resumable::Resumable;
-use crate::ir::{Block, Function, Op, Point, Terminator, Type, Value, Variable};
+use crate::ir::resumable::{Resumable, normalised};
+use crate::ir::{Block, Callee, Function, Kernel, Op, Point, Terminator, Type, Value, Variable};
 
 /// The analysis of one region.
 pub struct RegionShapes {
@@ -167,4 +170,50 @@ pub(super) fn analyse(
         shapes[variable] = variables[variable].unwrap_or_default().shape;
     }
     (regions, shapes)
+}
+
+/// A procedure in the form of a region. Its parameters have shapes that fit every call.
+pub struct Procedure {
+    pub function: Function,
+    pub shapes: RegionShapes,
+}
+
+/// Analyses the procedures that a kernel's regions reach.
+pub(super) fn analyse_procedures(
+    kernel: &Kernel,
+    code: &Resumable,
+    regions: &PrimaryMap<Point, RegionShapes>,
+    geometry: Geometry,
+) -> BTreeMap<Callee, Procedure> {
+    let mut calls = Calls::default();
+    regions.iter().for_each(|(point, shapes)| calls.note(&code.regions[point].function, shapes));
+    let mut procedures = BTreeMap::new();
+    for (callee, function) in kernel.procedures() {
+        let Some(arguments) = calls.0.remove(&callee) else { continue };
+        let function = normalised(function.clone());
+        let mut shapes = RegionShapes::new(&function, geometry);
+        for (&param, fact) in function.blocks[function.entry()].params.iter().zip(arguments) {
+            shapes.facts[param] = fact;
+        }
+        while shapes.refine(&function, &mut SecondaryMap::new()) {}
+        shapes.loaded = gathers::loaded_values(&function, &shapes);
+        calls.note(&function, &shapes);
+        procedures.insert(callee, Procedure { function, shapes });
+    }
+    procedures
+}
+
+/// What holds for each procedure's arguments, at all the calls seen so far.
+#[derive(Default)]
+struct Calls(BTreeMap<Callee, Vec<Option<Fact>>>);
+
+impl Calls {
+    fn note(&mut self, caller: &Function, shapes: &RegionShapes) {
+        for value in caller.instructions() {
+            let Op::Call(callee, arguments) = caller.op(value) else { continue };
+            let known = self.0.entry(*callee).or_default();
+            known.resize(arguments.len(), None);
+            known.iter_mut().zip(arguments).for_each(|(known, &argument)| _ = weaken(known, shapes.fact(argument)));
+        }
+    }
 }

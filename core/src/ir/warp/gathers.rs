@@ -39,7 +39,7 @@ pub(super) fn prefers_single_threads(
         Op::Set(variable, _) => !matches!(variables[*variable], Shape::Block | Shape::Varying),
         // Older code relies on a warp running its volatile accesses in step.
         Op::Load(access) | Op::Store(access, _) => access.order != Order::Weak || access.space == Space::Local,
-        op => op.members().is_some() || *op == Op::ActiveLanes,
+        op => op.members().is_some() || matches!(op, Op::ActiveLanes | Op::Call(..)),
     };
     if function.instructions().any(needs_whole_warp) {
         return false;

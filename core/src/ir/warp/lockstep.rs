@@ -8,6 +8,7 @@ use alloc::vec::Vec;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::{Divergence, RegionShapes, Shape, Spread};
+use crate::ir::procedure::waits_for_other_lanes;
 use crate::ir::resumable::Resumable;
 use crate::ir::{Block, Function, Op, Point, Space, Terminator, Variable};
 
@@ -46,7 +47,7 @@ pub(super) fn keep_raced_values_apart(
             let ops = || function.instructions().map(|value| function.op(value));
             let written: Vec<Space> = [Space::Global, Space::Shared]
                 .into_iter()
-                .filter(|&space| ops().any(|op| op.has_effect() && op.access().is_some_and(|to| to.space == space)))
+                .filter(|&space| ops().any(|op| may_write(op, space)))
                 .collect();
             let mut common = function.instructions().filter(|&value| shapes.shape(value) == Shape::Block);
             let raced = common.any(|value| match *function.op(value) {
@@ -65,15 +66,12 @@ pub(super) fn keep_raced_values_apart(
     }
 }
 
-fn splitting_branches(shapes: &RegionShapes, spread: Spread) -> impl Iterator<Item = Block> + '_ {
-    shapes.loops.order().iter().copied().filter(move |&block| shapes.branch(block) >= spread)
+fn may_write(op: &Op, space: Space) -> bool {
+    matches!(op, Op::Call(..)) || op.has_effect() && op.access().is_some_and(|to| to.space == space)
 }
 
-/// An operation among the lanes that the same block found active waits for nobody.
-fn waits_for_other_lanes(function: &Function, block: Block) -> bool {
-    let body = &function.blocks[block].body;
-    let mut masks = body.iter().filter_map(|&value| function.op(value).members());
-    masks.any(|members| *function.op(members) != Op::ActiveLanes || !body.contains(&members))
+fn splitting_branches(shapes: &RegionShapes, spread: Spread) -> impl Iterator<Item = Block> + '_ {
+    shapes.loops.order().iter().copied().filter(move |&block| shapes.branch(block) >= spread)
 }
 
 /// Whether some threads can reach a `marked` block while others, which parted from them at a branch

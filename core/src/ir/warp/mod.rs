@@ -10,11 +10,13 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
+use alloc::collections::BTreeMap;
+
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::resumable::Resumable;
-use super::{Kernel, Point, Variable};
-pub use analysis::RegionShapes;
+use super::{Callee, Kernel, Point, Variable};
+pub use analysis::{Procedure, RegionShapes};
 pub use divergence::Divergence;
 pub use shape::{Geometry, Shape, Spread};
 
@@ -38,28 +40,35 @@ pub struct Plan {
     pub code: Resumable,
     pub regions: PrimaryMap<Point, RegionShapes>,
     pub variables: SecondaryMap<Variable, Shape>,
+    pub procedures: BTreeMap<Callee, Procedure>,
 }
 
 impl Plan {
     /// Chooses lockstep if the analysis proves it right, and else the general path.
     pub fn new(kernel: &Kernel, block: [u32; 3]) -> Self {
         let (kernel, geometry) = (kernel.specialised(block), Geometry::new(block));
-        if let Some(code) = Resumable::at_barriers(&kernel) {
-            let (mut regions, mut variables) = analysis::analyse(&code, geometry, true);
-            if let Some(early_exits) = lockstep::check(&code, &regions) {
-                lockstep::keep_raced_values_apart(&code, &regions, &mut variables);
-                for (point, shapes) in &mut regions {
-                    if !early_exits
-                        && gathers::prefers_single_threads(&code.regions[point].function, shapes, &variables)
-                    {
-                        shapes.narrow_to_one_lane();
-                    }
-                }
-                return Self { geometry, schedule: Schedule::Lockstep { early_exits }, code, regions, variables };
+        let mut plan = Self::in_lockstep(&kernel, geometry).unwrap_or_else(|| Self::general(&kernel, geometry));
+        plan.procedures = analysis::analyse_procedures(&kernel, &plan.code, &plan.regions, geometry);
+        plan
+    }
+
+    fn in_lockstep(kernel: &Kernel, geometry: Geometry) -> Option<Self> {
+        let code = Resumable::at_barriers(kernel)?;
+        let (mut regions, mut variables) = analysis::analyse(&code, geometry, true);
+        let early_exits = lockstep::check(&code, &regions)?;
+        lockstep::keep_raced_values_apart(&code, &regions, &mut variables);
+        for (point, shapes) in &mut regions {
+            if !early_exits && gathers::prefers_single_threads(&code.regions[point].function, shapes, &variables) {
+                shapes.narrow_to_one_lane();
             }
         }
-        let code = Resumable::general(&kernel);
+        let schedule = Schedule::Lockstep { early_exits };
+        Some(Self { geometry, schedule, code, regions, variables, procedures: BTreeMap::new() })
+    }
+
+    fn general(kernel: &Kernel, geometry: Geometry) -> Self {
+        let code = Resumable::general(kernel);
         let (regions, variables) = analysis::analyse(&code, geometry, false);
-        Self { geometry, schedule: Schedule::General, code, regions, variables }
+        Self { geometry, schedule: Schedule::General, code, regions, variables, procedures: BTreeMap::new() }
     }
 }

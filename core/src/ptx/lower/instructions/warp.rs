@@ -24,7 +24,7 @@ impl<'a> Members<'a> {
     fn take(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result<Self> {
         let emit = body.emit;
         if matches!(operation.opcode, "shfl" | "vote") && !operation.has("sync") {
-            return Ok(Self { emit, mask: emit.push(Op::ActiveLanes, Type::B32) });
+            return Ok(Self::running_together(emit));
         }
         operation.required_word(&["sync"])?;
         let (mask, others) = operation.operands.split_last().ok_or_else(|| operation.wrong_count(3))?;
@@ -34,6 +34,11 @@ impl<'a> Members<'a> {
 
     pub fn whole_warp(emit: &'a Emitter) -> Self {
         Self { emit, mask: emit.word(u32::MAX) }
+    }
+
+    /// Those that are here together already, and so need not wait.
+    pub fn running_together(emit: &'a Emitter) -> Self {
+        Self { emit, mask: emit.push(Op::ActiveLanes, Type::B32) }
     }
 
     pub fn wait(self) {

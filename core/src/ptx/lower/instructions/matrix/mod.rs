@@ -18,6 +18,7 @@ pub use transfer::{load_rows, store_rows, transpose};
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
 use crate::ptx::lower::error::{Result, invalid};
+use crate::ptx::lower::instructions::warp::Members;
 use crate::ptx::lower::operands::Width;
 use crate::ptx::lower::operation::Operation;
 use form::{Family, Form};
@@ -70,6 +71,8 @@ fn multiply_as<'a>(family: Family, body: &mut Body<'a>, operation: &mut Operatio
         arguments.extend([body.read(metadata, DataType::B32)?, selector * lanes]);
     }
 
+    // The lanes meet here, so that the product waits for nobody and can be a procedure.
+    Members::whole_warp(body.emit).wait();
     let register = form.d.element.register();
     let results = (form.d.registers(), register.storage);
     let results = body.call_expansion(format!("{form:?}"), &arguments, results, |emit, arguments| {

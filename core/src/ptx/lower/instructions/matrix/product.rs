@@ -144,7 +144,7 @@ impl<'f, 'e> Factors<'f, 'e> {
         let lanes_of = |group| core::array::from_fn(|position| lane_at(group, position));
         Self {
             form,
-            warp: Members::whole_warp(emit),
+            warp: Members::running_together(emit),
             spacing: form.a.elements() / a.len(),
             a,
             b,

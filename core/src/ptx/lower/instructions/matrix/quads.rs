@@ -28,7 +28,7 @@ pub fn factors<'e>(
     registers: [&[Bits<'e>]; 2],
     by_lines: [bool; 2],
 ) -> impl Fn(usize, usize) -> (Bits<'e>, Bits<'e>) {
-    let (warp, lane) = (Members::whole_warp(emit), emit.special(Special::Lane));
+    let (warp, lane) = (Members::running_together(emit), emit.special(Special::Lane));
     let lines = |matrix: usize, numbers: &[Bits<'e>]| -> Vec<[Bits<'e>; 4]> {
         let (elements, packed) = (Element::F16.unpack(registers[matrix]), Bits::pack(registers[matrix], Type::B64));
         let element = |line: Bits<'e>, k: usize| {
@@ -55,7 +55,7 @@ pub fn factors<'e>(
 
 /// Moves sums from where halves lie, a row in each lane, to where singles do.
 pub fn to_layout_of_singles<'e>(emit: &'e Emitter, sums: &[Bits<'e>]) -> Vec<Bits<'e>> {
-    let (warp, lane) = (Members::whole_warp(emit), emit.special(Special::Lane));
+    let (warp, lane) = (Members::running_together(emit), emit.special(Special::Lane));
     let holders = rows_of_singles(lane).map(|row| peer(lane, row));
     let sum = |index: usize| {
         let [left, right] = [index & !2, index | 2].map(|column| warp.value_of(holders[index / 2 % 2], sums[column]));

@@ -1,0 +1,56 @@
+//! Procedures, and calls of them.
+//!
+//! One takes the frame, the warp's place, the mask of the lanes that call, and the parts of its
+//! arguments. Like a kernel, it returns a [`Status`](crate::abi::Status), which is 0 if all went well.
+
+use cutover_core::ir::warp::{Plan, Procedure};
+use cutover_core::ir::{Callee, Function, Value};
+use cutover_llvm::text::{Odds, Ty};
+
+use super::ATTRIBUTES;
+use super::frame::Emitter;
+use super::lanes::{MASK, Mask};
+use super::region::{Body, Region, Resume, Warp};
+use super::state::State;
+
+/// Adds every procedure to the kernel's module.
+pub fn write_all(kernel: &mut Emitter<'_>, plan: &Plan, state: &State) {
+    for (callee, Procedure { function, shapes }) in &plan.procedures {
+        let mut e = Emitter::new(kernel.kernel, kernel.geometry, kernel.target);
+        let [x, y, z, index, local, lanes] =
+            [Ty::I32, Ty::I32, Ty::I32, Ty::I32, Ty::PTR, Ty::I32].map(|ty| e.w.param(ty));
+        let mut region = Region::new(&mut e, plan, state, function, shapes);
+        for &cell in parameters(function).iter().flat_map(|&param| &region.cells[param]) {
+            let part = e.w.param(cell.ty());
+            e.w.set(cell, part);
+        }
+        let warp = Warp { block: [x, y, z], index, local, state: e.state, resume: Resume::Never, lane: None };
+        let (mask, done) = (Mask::Some(e.w.cast("bitcast", lanes, MASK)), e.w.label());
+        region.run(&mut e, warp, mask, done);
+        e.w.start(done);
+        e.w.leave(Ty::I32.constant(0));
+        kernel.w.add_helper(e.w, Ty::I32, &callee.to_string(), ATTRIBUTES);
+    }
+}
+
+fn parameters(function: &Function) -> &[Value] {
+    &function.blocks[function.entry()].params
+}
+
+impl Body<'_, '_, '_> {
+    /// Writes [`Op::Call`](cutover_core::ir::Op::Call).
+    pub fn call(&mut self, callee: Callee, arguments: &[Value]) {
+        let Procedure { function, shapes } = &self.region.plan.procedures[&callee];
+        let Warp { block: [x, y, z], index, local, .. } = self.warp;
+        let mut passed = vec![self.e.frame, x, y, z, index, local, self.mask.bits(&mut self.e.w)];
+        for (&param, &argument) in parameters(function).iter().zip(arguments) {
+            passed.extend(self.value(argument).weakened(&mut self.e.w, self.e.geometry, shapes.shape(param)).parts);
+        }
+        let w = &mut self.e.w;
+        let status = w.call_helper(Ty::I32, &callee.to_string(), &passed);
+        let stopped = w.test_constant("icmp ne", status, 0);
+        let fine = w.start_if(stopped, Odds::Unlikely);
+        w.leave(status);
+        w.start(fine);
+    }
+}
