@@ -5,6 +5,7 @@ mod contexts;
 mod devices;
 mod exports;
 mod faults;
+mod grid_groups;
 mod heap;
 mod launches;
 mod links;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         devices::tests(),
         exports::tests(),
         faults::tests(),
+        grid_groups::tests(),
         heap::tests(),
         launches::tests(),
         links::tests(),

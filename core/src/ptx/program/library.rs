@@ -4,9 +4,13 @@ use super::{Hidden, Symbol};
 use crate::{heap, messages};
 
 /// Each unit's text, and the functions that it defines weakly.
-pub const UNITS: [(&str, &[&str]); 2] = [
+pub const UNITS: [(&str, &[&str]); 3] = [
     (messages::DEVICE_LIBRARY, &["vprintf", "__assertfail"]),
     (heap::DEVICE_LIBRARY, &["malloc", "free", "__cuda_syscall_aligned_malloc"]),
+    (
+        include_str!("grid_group.ptx"),
+        &["cudaCGGetIntrinsicHandle", "cudaCGSynchronize", "cudaCGSynchronizeGrid", "cudaCGGetSize", "cudaCGGetRank"],
+    ),
 ];
 
 /// What a name stands for that those units leave to the compiler.
