@@ -7,5 +7,5 @@ check() {
 
 suite() {
     python_for_suite
-    run_pytest -p missing_fixture -o consider_namespace_packages=true --pyargs numba.cuda.tests "$@"
+    run_pytest -p preconditions -o consider_namespace_packages=true --pyargs numba.cuda.tests "$@"
 }
