@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use cutover_tests::{Context, Status, Test, cu, library_path, ok, symbol};
 
 use crate::support::*;
 
 const PER_THREAD: u64 = 2;
-const TOOLKITS: [&str; 2] = ["cuda-12.9", "cuda-13.2"];
 
 pub fn tests() -> Vec<Test> {
     let with_toolkits = |test: Test| test.only_on(ONCE).ignored("needs the CUDA toolkits");
@@ -113,12 +112,6 @@ fn errors_have_names_and_meanings() {
     ok!(cuGetErrorString(2, &mut meaning));
     // SAFETY: on success it is a static string.
     assert_eq!(unsafe { CStr::from_ptr(meaning) }, c"out of memory");
-}
-
-fn toolkit_files(file: &str) -> [PathBuf; 2] {
-    let default = || env::home_dir().unwrap().join(".cache/cutover-toolkits");
-    let root = env::var_os("CUTOVER_TOOLKITS").map_or_else(default, PathBuf::from);
-    TOOLKITS.map(|toolkit| root.join(toolkit).join("targets/x86_64-linux").join(file))
 }
 
 fn exported_by(library: &Path) -> BTreeSet<String> {

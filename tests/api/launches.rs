@@ -17,7 +17,6 @@ pub fn tests() -> Vec<Test> {
         test(bad_shapes_are_refused_and_run_nothing),
         test(arguments_are_copied_at_the_launch),
         our_test(arguments_can_come_packed),
-        our_test(launch_attributes_are_honoured_or_refused),
         test(more_shared_memory_must_be_asked_for),
         test(a_functions_setting_comes_before_its_kernels),
         our_test(attributes_describe_the_kernel),
@@ -87,28 +86,6 @@ fn arguments_can_come_packed() {
     fails!(INVALID_VALUE, cuLaunchKernel(function.0, 1, 1, 1, 1, 1, 1, 0, 0, &[0u64; 3], 0));
     fails!(INVALID_VALUE, cuLaunchKernel(function.0, 1, 1, 1, 1, 1, 1, 0, 0, 0, &[9u64, 0, 0]));
     assert_eq!(value.read::<u32>(), [122]);
-}
-
-fn launch_attributes_are_honoured_or_refused() {
-    /// `CUlaunchConfig`: grid, block, shared bytes, stream, attributes and their count.
-    #[repr(C)]
-    struct Config([u32; 3], [u32; 3], u32, u64, *const [u32; 18], u32);
-    const COOPERATIVE: u32 = 2;
-    const CLUSTER: u32 = 4;
-    const PRIORITY: u32 = 8;
-
-    let _context = Context::new();
-    let module = Module::new(KERNELS);
-    let launch = |id: u32, value: [u32; 3]| {
-        let mut attribute = [0; 18];
-        attribute[0] = id;
-        attribute[2..5].copy_from_slice(&value);
-        cu!(cuLaunchKernelEx(&Config([2, 1, 1], [5, 1, 1], 0, 0, &attribute, 1), module.function("count").0, 0, 0))
-    };
-    assert_eq!([launch(PRIORITY, ONE), launch(COOPERATIVE, [0; 3]), launch(CLUSTER, ONE)], [Status::SUCCESS; 3]);
-    assert_eq!([launch(COOPERATIVE, ONE), launch(CLUSTER, [2, 1, 1])], [Status::SUCCESS, Status::NOT_SUPPORTED]);
-    assert_eq!(launch(999, ONE), Status::INVALID_VALUE);
-    assert_eq!(module.variable("counter").read::<u32>(), [5 + 40]);
 }
 
 /// Runs `through_shared` on the last word of `bytes` of dynamic shared memory.

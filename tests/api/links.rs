@@ -2,8 +2,11 @@
 
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
 use std::{fs, slice};
 
+use cutover_core::image::fatbin::{EntryKind, Target};
+use cutover_core::image::{Compression, FatbinWriter};
 use cutover_tests::{Buffer, Context, Module, Status, Test, cu, ok};
 
 use crate::support::*;
@@ -17,15 +20,20 @@ pub fn tests() -> Vec<Test> {
         test(a_result_outlives_its_link_and_links_again).only_on(ONCE),
         test(errors_name_their_unit_and_line).only_on(ONCE).check(|printed| assert_eq!(printed.stderr, "")),
         test(the_log_adds_up_and_keeps_to_its_buffer).only_on(ONCE),
+        test(objects_link_whole_and_archives_as_needed).only_on(ONCE),
+        test(a_damaged_object_or_archive_is_refused).only_on(ONCE),
+        test(the_device_runtimes_archive_links).only_on(ONCE).ignored("needs the CUDA toolkits"),
         test(bad_requests_are_refused)
             .only_on(ONCE)
-            .check(|printed| assert!(printed.stderr.contains("host object"), "{printed:?}")),
+            .check(|printed| assert!(printed.stderr.contains("NVVM IR"), "{printed:?}")),
     ]
 }
 
 const CUBIN: u32 = 0;
 const PTX: u32 = 1;
 const OBJECT: u32 = 3;
+const ARCHIVE: u32 = 4;
+const NVVM: u32 = 5;
 
 const FIRST: &str = "
 .extern .func (.param .b32 y) theirs();
@@ -105,8 +113,11 @@ impl Link {
     }
 
     fn add(&self, name: &CStr, text: &str) -> Status {
-        let text = format!("{HEADER}{text}\0");
-        cu!(cuLinkAddData_v2(self.handle, PTX, text.as_ptr(), text.len(), name, 0, 0, 0))
+        self.add_as(PTX, name, format!("{HEADER}{text}\0").as_bytes())
+    }
+
+    fn add_as(&self, kind: u32, name: &CStr, data: &[u8]) -> Status {
+        cu!(cuLinkAddData_v2(self.handle, kind, data.as_ptr(), data.len(), name, 0, 0, 0))
     }
 
     fn complete(&self) -> Result<&[u8], Status> {
@@ -232,6 +243,88 @@ fn the_log_adds_up_and_keeps_to_its_buffer() {
     assert!(link.complete().is_ok());
 }
 
+/// Object files with a fatbin for each of their units, as `nvcc -dc` and `ld -r` make, and an archive of them.
+fn host_files(objects: &[&[(EntryKind, &str)]]) -> (Vec<Vec<u8>>, Vec<u8>) {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |words: &[&str]| {
+        assert!(Command::new(words[0]).args(&words[1..]).current_dir(&folder).status().unwrap().success())
+    };
+    let build = |(number, units): (usize, &&[(EntryKind, &str)])| {
+        let fatbin = |&(kind, text): &(EntryKind, &str)| {
+            let (mut writer, text) = (FatbinWriter::new(), format!("{HEADER}{text}"));
+            writer.add(kind, Target::portable(75), Compression::Lz4, text.as_bytes()).unwrap().finish().unwrap()
+        };
+        fs::write(folder.path().join("fatbins"), units.iter().flat_map(fatbin).collect::<Vec<_>>()).unwrap();
+        fs::write(folder.path().join("unit.s"), ".section __nv_relfatbin, \"a\"\n.incbin \"fatbins\"\n").unwrap();
+        let object = format!("{number}.o");
+        run(&["cc", "-c", "unit.s", "-o", &object]);
+        run(&["ar", "rc", "all.a", &object]);
+        fs::read(folder.path().join(object)).unwrap()
+    };
+    (objects.iter().enumerate().map(build).collect(), fs::read(folder.path().join("all.a")).unwrap())
+}
+
+fn objects_link_whole_and_archives_as_needed() {
+    let _context = Context::new();
+    let [first, second] = [FIRST, SECOND].map(|text| (EntryKind::PTX, text));
+    let link = Link::of(&[]);
+    assert_eq!(link.add_as(OBJECT, c"both.o", &host_files(&[&[first, second]]).0[0]), Status::SUCCESS);
+    assert_gathers(Module::new(link.image()));
+
+    // One member is needed only by another, and one would clash with it.
+    let calling = format!("{SECOND} .extern .func deep(); .visible .entry uses_deep() {{ call deep, (); ret; }}");
+    let [deep, calling, clashing] = [".visible .func deep() { ret; }", &calling, ".visible .global .u32 counter;"]
+        .map(|text| [(EntryKind::PTX, text)]);
+    let (_, archive) = host_files(&[&deep, &[], &[(EntryKind::CUBIN, "code")], &calling, &clashing]);
+    let link = Link::of(&[]);
+    assert_eq!([link.add_as(ARCHIVE, c"all.a", &archive), link.add(c"a", FIRST)], [Status::SUCCESS; 2]);
+    let module = Module::new(link.image());
+    assert_gathers(module);
+    module.function("uses_deep").run(ONE, ONE, 0, &[]);
+}
+
+fn a_damaged_object_or_archive_is_refused() {
+    let _context = Context::new();
+    let (objects, archive) = host_files(&[&[(EntryKind::PTX, "?")]]);
+    let link = Link::of(&[]);
+    assert_eq!(link.add_as(ARCHIVE, c"all.a", &archive), Status::INVALID_PTX);
+    assert!(link.log().starts_with("all.a(0.o), line 4"), "{}", link.log());
+    for (kind, data) in [(OBJECT, &objects[0][..100]), (OBJECT, &archive), (ARCHIVE, &archive[..200]), (ARCHIVE, b"x")]
+    {
+        assert_eq!(link.add_as(kind, c"damaged", data), Status::INVALID_IMAGE);
+    }
+    let (_, machine_code) = host_files(&[&[(EntryKind::CUBIN, "code")]]);
+    assert_eq!(link.add_as(ARCHIVE, c"all.a", &machine_code), Status::NO_BINARY_FOR_GPU);
+}
+
+/// Numba and CuPy link it for a barrier across the grid.
+fn the_device_runtimes_archive_links() {
+    let _context = Context::new();
+    let text = ".extern .func (.param .b64 handle) cudaCGGetIntrinsicHandle(.param .b32 scope);
+        .extern .func (.param .b32 error) cudaCGSynchronize(.param .b64 handle, .param .b32 flags);
+        .visible .global .u32 arrived;
+        .visible .global .u32 seen;
+        .visible .entry meet()
+        {
+            .reg .b32 r;
+            .param .b64 grid;
+            .param .b32 error;
+            red.global.add.u32 [arrived], 1;
+            call (grid), cudaCGGetIntrinsicHandle, (1);
+            call (error), cudaCGSynchronize, (grid, 0);
+            ld.volatile.global.u32 r, [arrived];
+            red.global.add.u32 [seen], r;
+            ret;
+        }";
+    for path in toolkit_files("lib/libcudadevrt.a") {
+        let link = Link::of(&[(c"meet", text)]);
+        assert_eq!(link.add_as(ARCHIVE, c"runtime", &fs::read(path).unwrap()), Status::SUCCESS, "{}", link.log());
+        let module = Module::new(link.image());
+        ok!(cuLaunchCooperativeKernel(module.function("meet").0, 4, 1, 1, 2, 1, 1, 0, 0, 0));
+        assert_eq!(module.variable("seen").read::<u32>(), [8 * 8]);
+    }
+}
+
 fn bad_requests_are_refused() {
     start();
     fails!(INVALID_CONTEXT, cuLinkCreate_v2(0, 0, 0, &mut 0u64));
@@ -240,7 +333,7 @@ fn bad_requests_are_refused() {
     assert_eq!(link.complete(), Err(Status::INVALID_IMAGE));
     fails!(INVALID_VALUE, cuLinkAddData_v2(link.handle, PTX, 0, 8, 0, 0, 0, 0));
     fails!(INVALID_VALUE, cuLinkAddData_v2(link.handle, 99, c"x", 1, 0, 0, 0, 0));
-    fails!(NOT_SUPPORTED, cuLinkAddData_v2(link.handle, OBJECT, c"x", 1, 0, 0, 0, 0));
+    fails!(NOT_SUPPORTED, cuLinkAddData_v2(link.handle, NVVM, c"x", 1, 0, 0, 0, 0));
     fails!(FILE_NOT_FOUND, cuLinkAddFile_v2(link.handle, PTX, c"/no/such/file", 0, 0, 0));
     let stale = Link::of(&[]).handle;
     for handle in MADE_UP.into_iter().chain([stale]) {

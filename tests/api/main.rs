@@ -5,14 +5,18 @@ mod contexts;
 mod devices;
 mod exports;
 mod faults;
+mod functions;
 mod grid_groups;
 mod heap;
+mod launch_attributes;
 mod launches;
 mod links;
+mod logs;
 mod memory;
 mod modules;
 mod peers;
 mod process;
+mod queries;
 mod stream_attributes;
 mod streams;
 mod stress;
@@ -33,14 +37,18 @@ fn main() -> ExitCode {
         exports::tests(),
         faults::tests(),
         grid_groups::tests(),
+        functions::tests(),
         heap::tests(),
+        launch_attributes::tests(),
         launches::tests(),
         links::tests(),
+        logs::tests(),
         memory::tests(),
         modules::tests(),
         peers::tests(),
         process::tests(),
         stream_attributes::tests(),
+        queries::tests(),
         streams::tests(),
         stress::tests(),
         textures::tests(),

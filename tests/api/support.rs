@@ -1,6 +1,8 @@
 //! What the areas share.
 
 use std::any::type_name;
+use std::env;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use cutover_tests::{Backend, Buffer, Function, Module, Status, Test, ok};
@@ -85,6 +87,13 @@ impl Drop for Gate {
     fn drop(&mut self) {
         self.0.store(1, Ordering::Release);
     }
+}
+
+/// A file of each of the toolkits that `tests/setup-toolkits.sh` installs.
+pub fn toolkit_files(file: &str) -> [PathBuf; 2] {
+    let default = || env::home_dir().unwrap().join(".cache/cutover-toolkits");
+    let root = env::var_os("CUTOVER_TOOLKITS").map_or_else(default, PathBuf::from);
+    ["cuda-12.9", "cuda-13.2"].map(|toolkit| root.join(toolkit).join("targets/x86_64-linux").join(file))
 }
 
 pub fn start() {

@@ -76,6 +76,13 @@ fn fills_write_whole_elements() {
 
     ok!(cuMemsetD2D16_v2(buffer.address + 2, 8, 0xaabb, 2, 2));
     assert_eq!(buffer.read::<u32>(), [0xaabb_1100, 0x2233_aabb, 0xaabb_6677, 0x0000_aabb]);
+
+    let (rows, stream) = (Buffer::zeroed(32), get!(u64, cuStreamCreate(0)));
+    ok!(cuMemsetD2D32_v2(rows.address, 16, 1, 1, 2));
+    ok!(cuMemsetD2D32Async(rows.address + 4, 16, 2, 1, 2, stream));
+    ok!(cuMemsetD2D16Async(rows.address + 8, 16, 3, 2, 2, stream));
+    ok!(cuMemsetD2D8Async(rows.address + 12, 16, 4, 3, 2, stream));
+    assert_eq!(rows.read::<u32>(), [1, 2, 0x0003_0003, 0x0004_0404].repeat(2));
 }
 
 fn rectangles_leave_their_surroundings_alone() {

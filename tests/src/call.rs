@@ -133,6 +133,7 @@ impl Status {
     pub const LAUNCH_FAILED: Self = Self(719);
     pub const NOT_PERMITTED: Self = Self(800);
     pub const NOT_SUPPORTED: Self = Self(801);
+    pub const INVALID_CLUSTER_SIZE: Self = Self(912);
 }
 
 /// The driver's own name for the code, such as `CUDA_ERROR_INVALID_VALUE`.

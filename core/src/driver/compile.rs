@@ -26,6 +26,16 @@ pub(super) struct Target {
     pub stack_bytes: u32,
 }
 
+impl Target {
+    fn options(&self) -> ir::Options {
+        let mut options = ir::Options::default();
+        options.stack_bytes = options.stack_bytes.max(self.stack_bytes);
+        options.max_local_bytes = MAX_THREAD_LOCAL_BYTES;
+        options.procedures = self.device.properties.procedures;
+        options
+    }
+}
+
 pub(super) struct Compiled {
     pub code: Code,
     pub hidden: Vec<Hidden>,
@@ -62,10 +72,7 @@ impl LazyKernel {
 
     /// The kernel's code. If the PTX is at fault, the cause is logged once and the failure is kept.
     pub fn compiled(&self, target: &Target, host: &dyn Host) -> Outcome {
-        let mut options = ir::Options::default();
-        options.stack_bytes = options.stack_bytes.max(target.stack_bytes);
-        options.max_local_bytes = MAX_THREAD_LOCAL_BYTES;
-        options.procedures = target.device.properties.procedures;
+        let options = target.options();
         let key = (target.device.index, options.stack_bytes);
 
         let mut outcomes = self.outcomes.lock(host);
@@ -78,6 +85,11 @@ impl LazyKernel {
             outcomes.insert(key, outcome.clone());
         }
         outcome
+    }
+
+    pub fn is_compiled(&self, target: &Target, host: &dyn Host) -> bool {
+        let key = (target.device.index, target.options().stack_bytes);
+        self.outcomes.lock(host).get(&key).is_some_and(Result::is_ok)
     }
 
     pub fn log_failure<T>(&self, outcome: &Result<T>, host: &dyn Host) {

@@ -50,6 +50,8 @@ pub enum Error {
     AlreadyRegistered,
     #[error("the host memory is not registered")]
     NotRegistered,
+    #[error("the size of a cluster is missing, or is not one block")]
+    InvalidClusterSize,
     #[error("there is no such limit")]
     UnsupportedLimit,
     /// The bytes are not a well-formed image.

@@ -84,6 +84,14 @@ impl Driver {
         Ok(())
     }
 
+    /// Checks that an event keeps no time, and can be recorded in a stream.
+    pub(super) fn check_untimed_event(&self, handle: EventHandle, stream: StreamHandle) -> Result<()> {
+        let mut state = self.lock();
+        let (context, _) = state.contexts.find_stream(stream, self.thread())?;
+        let event = context.resources.events.get(&handle).ok_or(Error::InvalidHandle)?;
+        event.flags.contains(EventFlags::DISABLE_TIMING).then_some(()).ok_or(Error::InvalidValue)
+    }
+
     /// Waits for the work that an event has captured.
     pub fn synchronize_event(&self, handle: EventHandle) -> Result<()> {
         let (context, marker) = self.captured_by(handle)?;

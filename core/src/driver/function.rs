@@ -2,10 +2,12 @@
 
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
+use core::array;
 
 use hashbrown::HashSet;
 
 use super::attributes::{DEFAULT_BLOCK_SHARED_BYTES, MAX_BLOCK_SHARED_BYTES};
+use super::codes::codes;
 use super::compile::{Compiled, LazyKernel, Target};
 use super::error::require;
 use super::library::Libraries;
@@ -13,9 +15,12 @@ use super::limits::check_cache_preference;
 use super::module::Addresses;
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, ModuleHandle, Result};
 
-/// What a kernel is said to use. The backends have no register file, and with this many the
-/// device's does not limit a launch.
-const NOMINAL_REGISTERS: u32 = 32;
+/// What every kernel is said to use, as the backends have no register file. NVIDIA's compiler raises any
+/// lower limit to this, so it keeps to them all, and the device's registers never limit a launch.
+const NOMINAL_REGISTERS: u32 = 24;
+
+/// The carve-out that leaves the choice to the driver.
+const NO_CARVEOUT: i32 = -1;
 
 /// Whose attribute is meant.
 #[derive(Clone, Copy, Debug)]
@@ -26,59 +31,84 @@ pub enum Subject {
     Kernel(KernelHandle, i32),
 }
 
-/// `CUfunction_attribute`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FunctionAttribute {
-    MaxThreadsPerBlock,
-    SharedSizeBytes,
-    ConstSizeBytes,
-    LocalSizeBytes,
-    NumRegs,
-    PtxVersion,
-    BinaryVersion,
-    MaxDynamicSharedSizeBytes,
-    PreferredSharedMemoryCarveout,
-    /// One that is always 0 on this device: those of clusters, and the like.
-    Absent,
+codes! {
+    /// `CUfunction_attribute`.
+    pub enum FunctionAttribute {
+        MaxThreadsPerBlock = 0,
+        SharedSizeBytes = 1,
+        ConstSizeBytes = 2,
+        LocalSizeBytes = 3,
+        NumRegs = 4,
+        PtxVersion = 5,
+        BinaryVersion = 6,
+        CacheModeCa = 7,
+        MaxDynamicSharedSizeBytes = 8,
+        PreferredSharedMemoryCarveout = 9,
+        ClusterSizeMustBeSet = 10,
+        RequiredClusterWidth = 11,
+        RequiredClusterHeight = 12,
+        RequiredClusterDepth = 13,
+        NonPortableClusterSizeAllowed = 14,
+        ClusterSchedulingPolicyPreference = 15,
+        DeviceNodeUpdateSupported = 16,
+        SharedMemoryMode = 17,
+    }
 }
 
-impl TryFrom<u32> for FunctionAttribute {
-    type Error = Error;
+impl FunctionAttribute {
+    const COUNT: usize = Self::SharedMemoryMode as usize + 1;
+    const CLUSTER_AXES: [Self; 3] =
+        [Self::RequiredClusterWidth, Self::RequiredClusterHeight, Self::RequiredClusterDepth];
+}
 
-    fn try_from(code: u32) -> Result<Self> {
-        Ok(match code {
-            0 => Self::MaxThreadsPerBlock,
-            1 => Self::SharedSizeBytes,
-            2 => Self::ConstSizeBytes,
-            3 => Self::LocalSizeBytes,
-            4 => Self::NumRegs,
-            5 => Self::PtxVersion,
-            6 => Self::BinaryVersion,
-            8 => Self::MaxDynamicSharedSizeBytes,
-            9 => Self::PreferredSharedMemoryCarveout,
-            7 | 10..=17 => Self::Absent,
-            _ => return Err(Error::InvalidValue),
-        })
+codes! {
+    /// `CUclusterSchedulingPolicy`.
+    pub(super) enum ClusterPolicy {
+        Default = 0,
+        Spread = 1,
+        LoadBalancing = 2,
     }
+}
+
+codes! {
+    /// `CUsharedMemoryMode`: how much dynamic shared memory a launch may ask for.
+    pub enum SharedMemoryMode {
+        Default = 0,
+        RequirePortable = 1,
+        AllowNonPortable = 2,
+        AllowOversizedSharedMemory = 3,
+        PreferOversizedSharedMemory = 4,
+    }
+}
+
+/// Checks the share of the cache, in percent, that is wanted for shared memory. It is a hint.
+pub(super) fn check_carveout(percent: i32) -> Result<()> {
+    require((NO_CARVEOUT..=100).contains(&percent))
 }
 
 /// The attributes that have been set. A function's come before its kernel's.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Settings {
-    max_dynamic_shared_bytes: Option<u32>,
-    carveout_percent: Option<i32>,
-}
+pub(super) struct Settings([Option<i32>; FunctionAttribute::COUNT]);
 
 impl Settings {
     fn or(self, other: Self) -> Self {
-        Self {
-            max_dynamic_shared_bytes: self.max_dynamic_shared_bytes.or(other.max_dynamic_shared_bytes),
-            carveout_percent: self.carveout_percent.or(other.carveout_percent),
-        }
+        Self(array::from_fn(|index| self.0[index].or(other.0[index])))
     }
 
-    pub fn dynamic_shared_limit(self, compiled: &Compiled) -> u32 {
-        self.max_dynamic_shared_bytes.unwrap_or(DEFAULT_BLOCK_SHARED_BYTES.saturating_sub(compiled.shared_bytes))
+    fn get(&self, attribute: FunctionAttribute) -> Option<u32> {
+        self.0[attribute as usize].map(i32::cast_unsigned)
+    }
+
+    /// The most dynamic shared memory for a launch, whose own `mode` comes before the function's.
+    pub fn dynamic_shared_limit(&self, compiled: &Compiled, mode: SharedMemoryMode) -> u32 {
+        let own_mode = self.get(FunctionAttribute::SharedMemoryMode).and_then(|code| code.try_into().ok());
+        let portable = DEFAULT_BLOCK_SHARED_BYTES.saturating_sub(compiled.shared_bytes);
+        match own_mode.filter(|_| mode == SharedMemoryMode::Default).unwrap_or(mode) {
+            SharedMemoryMode::Default => self.get(FunctionAttribute::MaxDynamicSharedSizeBytes).unwrap_or(portable),
+            SharedMemoryMode::RequirePortable => portable,
+            // The device has no oversized configuration.
+            _ => MAX_BLOCK_SHARED_BYTES - compiled.shared_bytes,
+        }
     }
 }
 
@@ -112,6 +142,14 @@ pub(super) struct View {
     pub settings: Settings,
 }
 
+impl View {
+    /// The size that its clusters must have, from the PTX or as it has been set.
+    pub fn required_cluster(&self) -> Option<[u32; 3]> {
+        let set = FunctionAttribute::CLUSTER_AXES.map(|axis| self.settings.get(axis).unwrap_or(0));
+        self.lazy.entry().required_cluster.or((!set.contains(&0)).then_some(set))
+    }
+}
+
 impl Driver {
     /// A kernel's function in the current context.
     pub fn kernel_function(&self, kernel: KernelHandle) -> Result<FunctionHandle> {
@@ -136,47 +174,72 @@ impl Driver {
         self.with_function(function, |function, _, _| Ok(function.module))
     }
 
+    /// Compiles a function, unless that has been done.
+    pub fn load_function(&self, function: FunctionHandle) -> Result<()> {
+        let View { lazy, target, .. } = self.view(Subject::Function(function))?;
+        lazy.compiled(&target, &*self.host).map(drop)
+    }
+
+    /// Whether a function has been compiled.
+    pub fn is_function_loaded(&self, function: FunctionHandle) -> Result<bool> {
+        let View { lazy, target, .. } = self.view(Subject::Function(function))?;
+        Ok(lazy.is_compiled(&target, &*self.host))
+    }
+
     /// An attribute's value. Those that depend on the code compile it.
     pub fn function_attribute(&self, subject: Subject, attribute: FunctionAttribute) -> Result<i32> {
+        use FunctionAttribute::*;
         let View { lazy, target, settings } = self.view(subject)?;
         let compiled = || lazy.compiled(&target, &*self.host);
+        let set = settings.0[attribute as usize];
+        let cluster = |axis: usize| lazy.entry().required_cluster.map(|size| size[axis]).or(settings.get(attribute));
         let value = match attribute {
-            FunctionAttribute::MaxThreadsPerBlock => lazy.max_threads(),
-            FunctionAttribute::SharedSizeBytes => compiled()?.shared_bytes,
-            FunctionAttribute::ConstSizeBytes => {
+            MaxThreadsPerBlock => lazy.max_threads(),
+            SharedSizeBytes => compiled()?.shared_bytes,
+            ConstSizeBytes => {
                 let constants = lazy.program.globals().values().filter(|global| global.constant);
                 constants.map(|global| global.bytes).fold(0, u64::saturating_add).try_into().unwrap_or(u32::MAX)
             }
-            FunctionAttribute::LocalSizeBytes => compiled()?.local_bytes,
-            FunctionAttribute::NumRegs => lazy.entry().max_registers.unwrap_or(u32::MAX).min(NOMINAL_REGISTERS),
+            LocalSizeBytes => compiled()?.local_bytes,
+            NumRegs => NOMINAL_REGISTERS,
             // CUB picks its launch shapes by this, so it is the module's own target.
-            FunctionAttribute::PtxVersion => lazy.program.target(lazy.entry()),
-            FunctionAttribute::BinaryVersion => self.config.compute_capability,
-            FunctionAttribute::MaxDynamicSharedSizeBytes => settings.dynamic_shared_limit(&*compiled()?),
-            FunctionAttribute::PreferredSharedMemoryCarveout => return Ok(settings.carveout_percent.unwrap_or(-1)),
-            FunctionAttribute::Absent => 0,
+            PtxVersion => lazy.program.target(lazy.entry()),
+            BinaryVersion => self.config.compute_capability,
+            MaxDynamicSharedSizeBytes => settings.dynamic_shared_limit(&*compiled()?, self::SharedMemoryMode::Default),
+            PreferredSharedMemoryCarveout => return Ok(set.unwrap_or(NO_CARVEOUT)),
+            ClusterSizeMustBeSet => lazy.entry().explicit_cluster.into(),
+            RequiredClusterWidth => cluster(0).unwrap_or(0),
+            RequiredClusterHeight => cluster(1).unwrap_or(0),
+            RequiredClusterDepth => cluster(2).unwrap_or(0),
+            NonPortableClusterSizeAllowed | ClusterSchedulingPolicyPreference | SharedMemoryMode => {
+                return Ok(set.unwrap_or(0));
+            }
+            CacheModeCa | DeviceNodeUpdateSupported => 0,
         };
         Ok(i32::try_from(value).unwrap_or(i32::MAX))
     }
 
     /// Sets one of the attributes that are not read-only.
     pub fn set_function_attribute(&self, subject: Subject, attribute: FunctionAttribute, value: i32) -> Result<()> {
+        use FunctionAttribute::*;
         let View { lazy, target, .. } = self.view(subject)?;
-        let mut change = Settings::default();
+        let number = value.cast_unsigned();
         match attribute {
-            FunctionAttribute::MaxDynamicSharedSizeBytes => {
-                let room = MAX_BLOCK_SHARED_BYTES - lazy.compiled(&target, &*self.host)?.shared_bytes;
-                let bytes = u32::try_from(value).ok().filter(|&bytes| bytes <= room);
-                change.max_dynamic_shared_bytes = Some(bytes.ok_or(Error::InvalidValue)?);
+            MaxDynamicSharedSizeBytes => {
+                require(number <= MAX_BLOCK_SHARED_BYTES - lazy.compiled(&target, &*self.host)?.shared_bytes)?;
             }
-            FunctionAttribute::PreferredSharedMemoryCarveout => {
-                require((-1..=100).contains(&value))?;
-                change.carveout_percent = Some(value);
-            }
-            FunctionAttribute::Absent => require(value == 0)?,
+            PreferredSharedMemoryCarveout => check_carveout(value)?,
+            RequiredClusterWidth | RequiredClusterHeight | RequiredClusterDepth => match value {
+                _ if lazy.entry().required_cluster.is_some() => return Err(Error::NotPermitted),
+                2.. => return Err(Error::NotSupported("a cluster of several blocks")),
+                _ => require(value >= 0)?,
+            },
+            NonPortableClusterSizeAllowed => require(number <= 1)?,
+            ClusterSchedulingPolicyPreference => _ = ClusterPolicy::try_from(number)?,
+            SharedMemoryMode => _ = self::SharedMemoryMode::try_from(number)?,
             _ => return Err(Error::InvalidValue),
         }
-        let apply = |settings: &mut Settings| *settings = change.or(*settings);
+        let apply = |settings: &mut Settings| settings.0[attribute as usize] = Some(value);
         match subject {
             Subject::Function(function) => self.with_function(function, |function, _, _| {
                 apply(&mut function.settings);

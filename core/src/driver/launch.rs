@@ -13,7 +13,7 @@ use super::backlog::Delay;
 use super::compile::LazyKernel;
 use super::device::Device;
 use super::error::require;
-use super::function::{Ready, View};
+use super::function::{Ready, SharedMemoryMode, View};
 use super::owned::Block;
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, Result, StreamHandle, Subject};
 use crate::backend::{Command, Launch, MemoryKind};
@@ -28,9 +28,15 @@ pub struct Shape {
     pub dynamic_shared_bytes: u32,
     /// Whether all the blocks are alive at once, so that the grid can synchronise.
     pub cooperative: bool,
+    pub shared_memory: SharedMemoryMode,
 }
 
 impl Shape {
+    /// That of an ordinary launch.
+    pub fn new(grid: [u32; 3], block: [u32; 3], dynamic_shared_bytes: u32) -> Self {
+        Self { grid, block, dynamic_shared_bytes, cooperative: false, shared_memory: SharedMemoryMode::Default }
+    }
+
     fn check(&self, kernel: &LazyKernel) -> Result<()> {
         let within = |sizes: [u32; 3], limits: [u32; 3]| (0..3).all(|axis| (1..=limits[axis]).contains(&sizes[axis]));
         require(
@@ -109,8 +115,7 @@ impl Driver {
             return Err(Error::NotSupported("a cooperative launch"));
         }
         shape.check(&lazy)?;
-        let resident =
-            self.resident_blocks(function, shape.block.iter().product(), shape.dynamic_shared_bytes.into())?;
+        let resident = self.resident_blocks_of(function, shape)?;
         require(resident > 0)?;
         let most = u64::from(resident) * u64::from(target.device.properties.processors);
         if shape.grid.map(u64::from).iter().product::<u64>() > most {
@@ -137,10 +142,10 @@ impl Driver {
         };
 
         shape.check(&function.lazy)?;
-        let Shape { grid, block, dynamic_shared_bytes, cooperative } = shape;
+        let Shape { grid, block, dynamic_shared_bytes, cooperative, shared_memory } = shape;
         if dynamic_shared_bytes > 0 {
             let settings = function.settings(&mut state.libraries, context.device.index)?;
-            require(dynamic_shared_bytes <= settings.dynamic_shared_limit(compiled))?;
+            require(dynamic_shared_bytes <= settings.dynamic_shared_limit(compiled, shared_memory))?;
         }
 
         let mut params = vec![0; compiled.param_bytes];

@@ -17,6 +17,15 @@ use super::{Driver, Error, KernelHandle, LibraryHandle, Result};
 use crate::image::{self, Kind};
 use crate::ptx::{Check, Program};
 
+/// `CU_JIT_MAX_THREADS_PER_BLOCK`: the most threads in a block of any of a program's kernels.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ThreadLimit {
+    /// Zero is no limit.
+    pub threads: u32,
+    /// Whether it holds even for kernels that have a `.maxntid`.
+    pub overrides: bool,
+}
+
 struct Library {
     program: Arc<Program>,
     /// The kernels that have been asked for, by their place in the program.
@@ -52,14 +61,14 @@ impl Libraries {
         self.kernels.get_mut(&kernel).ok_or(Error::InvalidHandle)
     }
 
-    /// A kernel's handle, which is the same each time.
-    pub fn find_kernel(&mut self, handle: LibraryHandle, name: &str, handles: &Handles) -> Result<KernelHandle> {
+    /// The handle of the kernel with some place in its program, which is the same each time.
+    fn kernel_at(&mut self, handle: LibraryHandle, index: usize, handles: &Handles) -> Result<KernelHandle> {
         let library = self.libraries.get_mut(&handle).ok_or(Error::InvalidHandle)?;
-        let index = library.program.find_kernel(name).ok_or(Error::NotFound)?;
-        let name = CString::new(name).map_err(|_| Error::NotFound)?;
         Ok(*library.kernels.entry(index).or_insert_with(|| {
             let kernel = KernelHandle(handles.next());
             let lazy = Arc::new(LazyKernel::new(library.program.clone(), index));
+            // A name in PTX holds no NUL.
+            let name = CString::new(lazy.entry().name.as_str()).unwrap_or_default();
             self.kernels.insert(kernel, Kernel { library: handle, lazy, settings: HashMap::new(), name });
             kernel
         }))
@@ -75,10 +84,13 @@ impl Libraries {
 impl Driver {
     /// Loads and links the images of a program. Text is checked now, since its caller reads the log
     /// now. A fatbin or a cubin, which a compiler wrote and which may be huge, is only indexed.
-    pub fn load_library(&self, images: &[&[u8]]) -> Result<LibraryHandle> {
+    pub fn load_library(&self, images: &[&[u8]], limit: ThreadLimit) -> Result<LibraryHandle> {
         let check = if images.iter().any(|image| Kind::of(image) == Kind::Ptx) { Check::Syntax } else { Check::Lazy };
         let units = image::select_ptx(images, self.config.compute_capability, &self.config.image_limits)?;
-        let program = Program::link(units, check)?;
+        let mut program = Program::link(units, check)?;
+        if limit.threads != 0 {
+            program.limit_threads(limit.threads, limit.overrides);
+        }
         let handle = LibraryHandle(self.handles.next());
         self.lock()
             .libraries
@@ -112,7 +124,21 @@ impl Driver {
 
     /// A library's kernel, by its mangled name.
     pub fn library_kernel(&self, library: LibraryHandle, name: &str) -> Result<KernelHandle> {
-        self.lock().libraries.find_kernel(library, name, &self.handles)
+        let libraries = &mut self.lock().libraries;
+        let index = libraries.program(library)?.find_kernel(name).ok_or(Error::NotFound)?;
+        libraries.kernel_at(library, index, &self.handles)
+    }
+
+    /// How many kernels a library has.
+    pub fn library_kernel_count(&self, library: LibraryHandle) -> Result<u32> {
+        Ok(self.lock().libraries.program(library)?.kernels().len() as u32)
+    }
+
+    /// Up to `most` of a library's kernels, in the order of its PTX.
+    pub fn library_kernels(&self, library: LibraryHandle, most: u32) -> Result<Vec<KernelHandle>> {
+        let count = self.library_kernel_count(library)?.min(most) as usize;
+        let libraries = &mut self.lock().libraries;
+        (0..count).map(|index| libraries.kernel_at(library, index, &self.handles)).collect()
     }
 
     /// The library that a kernel is in.
@@ -123,6 +149,11 @@ impl Driver {
     /// A kernel's mangled name, as a C string that lives until its library is unloaded.
     pub fn kernel_name(&self, kernel: KernelHandle) -> Result<*const c_char> {
         Ok(self.lock().libraries.kernel(kernel)?.name.as_ptr())
+    }
+
+    /// How many parameters a kernel has.
+    pub fn kernel_parameter_count(&self, kernel: KernelHandle) -> Result<usize> {
+        Ok(self.lock().libraries.kernel(kernel)?.lazy.entry().parameters.len())
     }
 
     /// The offset and the size of one of a kernel's parameters.

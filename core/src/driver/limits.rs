@@ -1,34 +1,31 @@
 //! A context's limits and cache preference.
 
 use super::attributes::MAX_THREAD_LOCAL_BYTES;
+use super::codes::codes;
 use super::context::Context;
 use super::device::Device;
 use super::error::require;
 use super::{Driver, Error, Result};
 use crate::messages::{DEFAULT_BUFFER_BYTES, MIN_BUFFER_BYTES};
 
-/// The values of `CUlimit` that the device has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Limit {
-    StackSize,
-    PrintfFifoSize,
-    MallocHeapSize,
-    MaxL2FetchGranularity,
-    PersistingL2CacheSize,
+codes! {
+    /// The values of `CUlimit` that the device has.
+    enum Limit {
+        StackSize = 0,
+        PrintfFifoSize = 1,
+        MallocHeapSize = 2,
+        MaxL2FetchGranularity = 5,
+        PersistingL2CacheSize = 6,
+    }
 }
 
-impl TryFrom<u32> for Limit {
-    type Error = Error;
-
-    fn try_from(code: u32) -> Result<Self> {
-        match code {
-            0 => Ok(Self::StackSize),
-            1 => Ok(Self::PrintfFifoSize),
-            2 => Ok(Self::MallocHeapSize),
-            5 => Ok(Self::MaxL2FetchGranularity),
-            6 => Ok(Self::PersistingL2CacheSize),
-            _ => Err(Error::UnsupportedLimit),
-        }
+codes! {
+    /// `CUfunc_cache`.
+    enum CachePreference {
+        None = 0,
+        Shared = 1,
+        L1 = 2,
+        Equal = 3,
     }
 }
 
@@ -84,15 +81,15 @@ impl Capacity {
 
 /// Checks that `preference` is a `CUfunc_cache`. All of them are hints.
 pub(super) fn check_cache_preference(preference: u32) -> Result<()> {
-    require(preference <= 3)
+    CachePreference::try_from(preference).map(drop)
 }
 
 impl Driver {
-    /// One of the current context's limits.
-    pub fn limit(&self, limit: Limit) -> Result<u64> {
+    /// One of the current context's limits, by its `CUlimit`.
+    pub fn limit(&self, limit: u32) -> Result<u64> {
         let mut state = self.lock();
         let resources = &state.contexts.current(self.thread())?.resources;
-        Ok(match limit {
+        Ok(match Limit::try_from(limit).or(Err(Error::UnsupportedLimit))? {
             Limit::StackSize => resources.limits.stack_bytes.into(),
             Limit::PrintfFifoSize => resources.limits.messages.bytes,
             Limit::MallocHeapSize => resources.limits.heap.bytes,
@@ -102,10 +99,10 @@ impl Driver {
     }
 
     /// Sets one of the current context's limits, or the nearest value that the device has.
-    pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
+    pub fn set_limit(&self, limit: u32, value: u64) -> Result<()> {
         let mut state = self.lock();
         let Context { resources, device, .. } = state.contexts.current(self.thread())?;
-        match limit {
+        match Limit::try_from(limit).or(Err(Error::UnsupportedLimit))? {
             Limit::StackSize => {
                 require(value <= MAX_THREAD_LOCAL_BYTES.into())?;
                 resources.limits.stack_bytes = (value as u32).next_multiple_of(16);

@@ -9,6 +9,7 @@
 mod attributes;
 mod backlog;
 mod callback;
+mod codes;
 mod compile;
 mod context;
 mod device;
@@ -18,6 +19,7 @@ mod event;
 mod function;
 mod handle;
 mod launch;
+mod launch_options;
 mod library;
 mod limits;
 mod link;
@@ -45,13 +47,15 @@ pub use callback::HostFunction;
 pub use context::ContextFlags;
 pub use error::{Error, Result};
 pub use event::EventFlags;
-pub use function::{FunctionAttribute, Subject};
+pub use function::{FunctionAttribute, SharedMemoryMode, Subject};
 pub use handle::{
     ArrayHandle, ContextHandle, EventHandle, FunctionHandle, KernelHandle, LibraryHandle, LinkHandle, MipmapHandle,
     ModuleHandle, PhysicalHandle, PoolHandle, StreamHandle,
 };
 pub use launch::{Arguments, Shape};
-pub use limits::Limit;
+pub use launch_options::{LaunchAttribute, LaunchOptions};
+pub use library::ThreadLimit;
+pub use link::LinkInput;
 pub use memory::{
     Advice, Attachment, BatchError, BatchedCopy, GRANULARITY, HostFlags, Location, PointerInfo, PoolInfo, PoolKind,
     PoolSetting, RangeInfo, Region, RegisterFlags, Reuse, SourceOrder,

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 
 use super::device::Device;
 use super::function::Function;
+use super::library::ThreadLimit;
 use super::owned::{Block, Queue};
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, LibraryHandle, ModuleHandle, Region, Result};
 use crate::backend::{Command, MemoryKind};
@@ -74,9 +75,9 @@ impl Modules {
 
 impl Driver {
     /// Loads the images of a program into the current context.
-    pub fn load_module(&self, images: &[&[u8]]) -> Result<ModuleHandle> {
+    pub fn load_module(&self, images: &[&[u8]], limit: ThreadLimit) -> Result<ModuleHandle> {
         let context = self.usable_context()?;
-        let library = self.load_library(images)?;
+        let library = self.load_library(images, limit)?;
         self.instantiate(library, context, true).inspect_err(|_| drop(self.unload_library(library)))
     }
 
@@ -95,6 +96,18 @@ impl Driver {
     pub fn module_function(&self, module: ModuleHandle, name: &str) -> Result<FunctionHandle> {
         let (context, library, ()) = self.with_module(module, |_| ())?;
         self.function_in(context, self.library_kernel(library, name)?)
+    }
+
+    /// How many functions a module has.
+    pub fn module_function_count(&self, module: ModuleHandle) -> Result<u32> {
+        let (_, library, ()) = self.with_module(module, |_| ())?;
+        self.library_kernel_count(library)
+    }
+
+    /// Up to `most` of a module's functions, in the order of its PTX.
+    pub fn module_functions(&self, module: ModuleHandle, most: u32) -> Result<Vec<FunctionHandle>> {
+        let (context, library, ()) = self.with_module(module, |_| ())?;
+        self.library_kernels(library, most)?.into_iter().map(|kernel| self.function_in(context, kernel)).collect()
     }
 
     /// The address and the size of a module's variable, by its mangled name.

@@ -4,8 +4,8 @@ use super::attributes::{
     PROCESSOR_BLOCKS, PROCESSOR_SHARED_BYTES, PROCESSOR_THREADS, RESERVED_BLOCK_SHARED_BYTES, WARP_SIZE,
 };
 use super::error::require;
-use super::function::View;
-use super::{Driver, FunctionHandle, Result, Subject};
+use super::function::{SharedMemoryMode, View};
+use super::{Driver, Error, FunctionHandle, KernelHandle, LaunchOptions, Result, Shape, Subject};
 
 /// What a function asks of a multiprocessor.
 struct Demand {
@@ -30,7 +30,7 @@ impl Demand {
 impl Driver {
     /// How many blocks of a function fit one multiprocessor: 0 if they could not be launched.
     pub fn resident_blocks(&self, function: FunctionHandle, threads: u32, dynamic_shared_bytes: u64) -> Result<u32> {
-        let demand = self.demand(function)?;
+        let demand = self.demand(function, SharedMemoryMode::Default)?;
         require(threads.cast_signed() > 0)?;
         Ok(demand.resident_blocks(threads, dynamic_shared_bytes))
     }
@@ -43,7 +43,7 @@ impl Driver {
         thread_limit: u32,
         dynamic_shared_bytes_for: impl Fn(u32) -> u64,
     ) -> Result<(u32, u32)> {
-        let demand = self.demand(function)?;
+        let demand = self.demand(function, SharedMemoryMode::Default)?;
         require(thread_limit.cast_signed() >= 0)?;
         let limit = if thread_limit == 0 { demand.max_threads } else { thread_limit.min(demand.max_threads) };
         let fullest = (1..=limit.div_ceil(WARP_SIZE))
@@ -54,13 +54,50 @@ impl Driver {
         Ok(fullest.map_or((0, 0), |(blocks, threads)| (blocks * demand.processors, threads)))
     }
 
-    fn demand(&self, function: FunctionHandle) -> Result<Demand> {
+    /// The most dynamic shared memory with which `blocks` blocks fit one multiprocessor.
+    pub fn available_shared_bytes(&self, function: FunctionHandle, blocks: u32, threads: u32) -> Result<u64> {
+        let demand = self.demand(function, SharedMemoryMode::Default)?;
+        require(threads.cast_signed() > 0 && (1..=demand.resident_blocks(threads, 0)).contains(&blocks))?;
+        let share = PROCESSOR_SHARED_BYTES / blocks - RESERVED_BLOCK_SHARED_BYTES - demand.static_shared_bytes;
+        Ok(share.min(demand.max_dynamic_shared_bytes).into())
+    }
+
+    /// The most blocks that a cluster of a launch can have: one, or none if the launch is impossible.
+    pub fn largest_cluster(&self, function: FunctionHandle, launch: &LaunchOptions) -> Result<u32> {
+        Ok(self.resident_blocks_of(self.function_for(function, launch)?, launch.shape)?.min(1))
+    }
+
+    /// How many clusters of a launch fit the device. The launch or its function must give their size.
+    pub fn resident_clusters(&self, function: FunctionHandle, launch: &LaunchOptions) -> Result<u32> {
+        let function = self.function_for(function, launch)?;
+        let view = self.view(Subject::Function(function))?;
+        if launch.cluster.or(view.required_cluster()) != Some([1; 3]) {
+            return Err(Error::InvalidClusterSize);
+        }
+        Ok(self.resident_blocks_of(function, launch.shape)? * view.target.device.properties.processors)
+    }
+
+    /// As [`Driver::resident_blocks`], for a launch.
+    pub(super) fn resident_blocks_of(&self, function: FunctionHandle, shape: Shape) -> Result<u32> {
+        let demand = self.demand(function, shape.shared_memory)?;
+        let threads = shape.block.into_iter().fold(1, u32::saturating_mul);
+        require(threads > 0)?;
+        Ok(demand.resident_blocks(threads, shape.dynamic_shared_bytes.into()))
+    }
+
+    /// A function, or a kernel's function in the context of a launch's stream.
+    fn function_for(&self, handle: FunctionHandle, launch: &LaunchOptions) -> Result<FunctionHandle> {
+        let (context, kernel) = (self.stream_info(launch.stream)?.context, KernelHandle(handle.0));
+        if self.kernel_library(kernel).is_ok() { self.function_in(context, kernel) } else { Ok(handle) }
+    }
+
+    fn demand(&self, function: FunctionHandle, mode: SharedMemoryMode) -> Result<Demand> {
         let View { lazy, target, settings } = self.view(Subject::Function(function))?;
         let compiled = lazy.compiled(&target, &*self.host)?;
         Ok(Demand {
             max_threads: lazy.max_threads(),
             static_shared_bytes: compiled.shared_bytes,
-            max_dynamic_shared_bytes: settings.dynamic_shared_limit(&compiled),
+            max_dynamic_shared_bytes: settings.dynamic_shared_limit(&compiled, mode),
             processors: target.device.properties.processors,
         })
     }

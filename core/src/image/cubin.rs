@@ -36,27 +36,33 @@ pub(super) fn measure(start: &[u8]) -> Result<u64, ImageError> {
     Ok(segments.max(sections).max(HEADER_LEN as u64))
 }
 
+/// The contents of the sections of an ELF file whose names start with `prefix`.
+pub(super) fn sections<'data>(
+    header: &FileHeader64<LE>,
+    file: &'data [u8],
+    prefix: &'static [u8],
+) -> Result<impl Iterator<Item = Result<&'data [u8], ImageError>> + use<'data>, ImageError> {
+    let sections = header.section_headers(LE, file).map_err(|_| ImageError::Malformed("ELF section table"))?;
+    let names = header.section_strings_index(LE, file).ok().and_then(|index| sections.get(index.0));
+    let names = names.and_then(|names| names.data(LE, file).ok()).or(sections.is_empty().then_some(&[]));
+    let names = names.ok_or(ImageError::Malformed("ELF name table"))?;
+    // Only the start of each name is read, since all of them could be one long string.
+    Ok(sections
+        .iter()
+        .filter(move |section| names.get(section.sh_name(LE) as usize..).is_some_and(|name| name.starts_with(prefix)))
+        .map(move |section| section.data(LE, file).map_err(|_| ImageError::Truncated("PTX section"))))
+}
+
 /// The PTX that a cubin carries, if any. Its lines end with NUL there.
 pub(super) fn units(cubin: &[u8], limits: &Limits) -> Result<Vec<Unit<'static>>, ImageError> {
-    let header = header(cubin)?;
-    let sections = header.section_headers(LE, cubin).map_err(|_| ImageError::Malformed("ELF section table"))?;
-    if sections.is_empty() {
-        return Ok(Vec::new());
-    }
-    // Only the start of each name is read, since all of them could be one long string.
-    let names = header.section_strings_index(LE, cubin).ok().and_then(|index| sections.get(index.0));
-    let names = names.and_then(|names| names.data(LE, cubin).ok()).ok_or(ImageError::Malformed("ELF name table"))?;
-
     let (mut units, mut bytes) = (Vec::new(), 0usize);
-    for section in sections {
-        if names.get(section.sh_name(LE) as usize..).is_some_and(|name| name.starts_with(PTX_SECTION)) {
-            let lines = section.data(LE, cubin).map_err(|_| ImageError::Truncated("PTX section"))?;
-            // Sections may overlap, so the size of the cubin does not bound their sum.
-            bytes = bytes.saturating_add(lines.len());
-            limits.check_program(units.len() + 1, bytes)?;
-            let ptx = lines.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect();
-            units.push(Unit { name: None, ptx });
-        }
+    for lines in sections(header(cubin)?, cubin, PTX_SECTION)? {
+        let lines = lines?;
+        // Sections may overlap, so the size of the cubin does not bound their sum.
+        bytes = bytes.saturating_add(lines.len());
+        limits.check_program(units.len() + 1, bytes)?;
+        let ptx = lines.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect();
+        units.push(Unit { name: None, ptx });
     }
     Ok(units)
 }

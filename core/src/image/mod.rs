@@ -6,6 +6,7 @@
 mod compression;
 mod cubin;
 pub mod fatbin;
+mod host;
 mod pointer;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use embedded_io::Read;
 use zerocopy::{FromBytes, IntoBytes};
 
 pub use self::compression::Compression;
+pub(crate) use self::host::{archive_ptx, object_ptx};
 pub use self::pointer::{Memory, locate};
 pub use self::writer::FatbinWriter;
 use crate::memfile::{self, MemFile};

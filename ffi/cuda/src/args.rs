@@ -73,6 +73,28 @@ impl Out<Union> {
     }
 }
 
+/// A value that the caller passes by address, to have it changed.
+#[repr(transparent)]
+pub struct InOut<T>(*mut T);
+
+impl<T: Copy> InOut<T> {
+    /// The value, unless the pointer is null.
+    pub fn read(&self) -> Option<T> {
+        In(self.0).optional().copied()
+    }
+
+    /// Changes the value, unless the pointer is null.
+    pub fn write(&self, value: T) {
+        Out(self.0).offer(value);
+    }
+}
+
+impl<T: Debug> Debug for InOut<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        show_target(self.0, f)
+    }
+}
+
 /// A structure that the caller passes by address.
 #[repr(transparent)]
 pub struct In<T>(*const T);
@@ -148,6 +170,21 @@ pub unsafe fn array<'a, T>(start: *const T, len: usize) -> Result<&'a [T]> {
         // SAFETY: `start` is not null, and the caller vouches for the rest.
         _ => Ok(unsafe { slice::from_raw_parts(start, len) }),
     }
+}
+
+/// Copies `items` to the start of a caller's array.
+///
+/// # Safety
+/// `start` is null, or that many items there are writable.
+pub unsafe fn write_array<T: Copy>(start: *mut T, items: &[T]) -> Result<()> {
+    if start.is_null() && !items.is_empty() {
+        return Err(Error::InvalidValue);
+    }
+    for (index, &item) in items.iter().enumerate() {
+        // SAFETY: `start` is not null, and the caller vouches for the rest.
+        unsafe { start.add(index).write_unaligned(item) }
+    }
+    Ok(())
 }
 
 /// Writes as much of `text` as fits before a NUL, and returns how much that was.

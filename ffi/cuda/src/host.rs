@@ -13,6 +13,8 @@ use std::{fmt, process, ptr, thread};
 use cutover_core::backend::BackendError;
 use cutover_core::host::{Channel, Host};
 
+use crate::log::{self, Level};
+
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
     static mut stderr: *mut libc::FILE;
@@ -75,6 +77,7 @@ impl Host for Linux {
     }
 
     fn log(&self, line: fmt::Arguments<'_>) {
+        log::add(Level::Warning, line);
         self.write_line(line);
     }
 

@@ -11,6 +11,7 @@ mod args;
 mod backends;
 mod float_mode;
 mod host;
+mod log;
 mod process;
 mod settings;
 mod status;

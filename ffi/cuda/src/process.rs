@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 use cutover_core::driver::{Driver, Error, Result};
 
 use crate::host::Linux;
+use crate::log::{self, Level};
 use crate::status::Status;
 use crate::{backends, float_mode, settings};
 
@@ -81,23 +82,38 @@ pub fn call_back(function: impl FnOnce()) {
     IN_CALLBACK.set(outer);
 }
 
+/// Whether this thread is inside [`call_back`].
+pub fn is_in_callback() -> bool {
+    IN_CALLBACK.get()
+}
+
+/// Whether this is a child that was forked after `cuInit`.
+pub fn is_forked() -> bool {
+    FORKED.load(Ordering::Relaxed)
+}
+
 /// Runs the body of a C function. A panic becomes `CUDA_ERROR_UNKNOWN`.
-pub fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T, Status> {
-    let outcome = float_mode::with_default(|| panic::catch_unwind(AssertUnwindSafe(|| body().map_err(report))));
+pub fn guard<T>(function: &str, body: impl FnOnce() -> Result<T>) -> Result<T, Status> {
+    let reported = AssertUnwindSafe(|| body().map_err(|error| report(function, error)));
+    let outcome = float_mode::with_default(|| panic::catch_unwind(reported));
+    log::deliver();
     outcome.unwrap_or(Err(Status::UNKNOWN))
 }
 
 /// [`guard`], for a function that gives nothing but its code.
-pub fn status(body: impl FnOnce() -> Result<()>) -> Status {
-    guard(body).err().unwrap_or(Status::SUCCESS)
+pub fn status(function: &str, body: impl FnOnce() -> Result<()>) -> Status {
+    guard(function, body).err().unwrap_or(Status::SUCCESS)
 }
 
-/// The code for an error. Where the code alone would leave the user guessing, the cause is logged.
+/// The code for an error, whose cause goes to the error log. Where the code alone would leave the user
+/// guessing, it goes to standard error too.
 #[cold]
-fn report(error: Error) -> Status {
-    // In a forked child, the log's locks may be held for ever.
-    let may_log = !FORKED.load(Ordering::Relaxed);
-    if may_log && matches!(error, Error::NotSupported(_) | Error::NoBinary(_) | Error::Deinitialized) {
+fn report(function: &str, error: Error) -> Status {
+    if error != Error::NotReady {
+        log::add(Level::Error, format_args!("{function}: {error}"));
+    }
+    // In a forked child, the lock on what has been logged may be held for ever.
+    if !is_forked() && matches!(error, Error::NotSupported(_) | Error::NoBinary(_) | Error::Deinitialized) {
         Linux.log_once(&error);
     }
     Status::of(&error)
@@ -120,6 +136,6 @@ mod tests {
 
     #[test]
     fn a_panic_becomes_an_error_code() {
-        assert_eq!(guard::<()>(|| panic!("a bug")), Err(Status::UNKNOWN));
+        assert_eq!(guard::<()>("cuInit", || panic!("a bug")), Err(Status::UNKNOWN));
     }
 }

@@ -36,6 +36,7 @@ impl Status {
             Error::PeerAccessNotEnabled => Self::PEER_ACCESS_NOT_ENABLED,
             Error::AlreadyRegistered => Self::HOST_MEMORY_ALREADY_REGISTERED,
             Error::NotRegistered => Self::HOST_MEMORY_NOT_REGISTERED,
+            Error::InvalidClusterSize => Self::INVALID_CLUSTER_SIZE,
             Error::UnsupportedLimit => Self::UNSUPPORTED_LIMIT,
             Error::InvalidImage(_) => Self::INVALID_IMAGE,
             Error::NoBinary(_) => Self::NO_BINARY_FOR_GPU,

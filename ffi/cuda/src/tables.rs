@@ -18,7 +18,7 @@ pub static TABLES: Tables = Tables::new::<Library>();
 struct Library;
 
 fn call<T>(body: impl FnOnce(&Driver) -> driver::Result<T>) -> Result<T, Failure> {
-    process::guard(|| body(process::driver()?)).map_err(|status| Failure(status.0))
+    process::guard("export_table", || body(process::driver()?)).map_err(|status| Failure(status.0))
 }
 
 /// As [`call`], for the functions that the runtime calls seldom enough to be worth tracing.
@@ -65,8 +65,8 @@ impl Provider for Library {
     unsafe fn load_module(image: *const c_void) -> Result<usize, Failure> {
         traced("load_module", &[("image", &image)], |driver| {
             // SAFETY: the caller passes null or a whole image.
-            let load = || driver.load_module(&unsafe { image::at(image, driver) }?);
-            Ok(JitOptions::default().report(load)?.0 as usize)
+            let load = |limit| driver.load_module(&unsafe { image::at(image, driver) }?, limit);
+            Ok(JitOptions::default().load(load)?.0 as usize)
         })
     }
 

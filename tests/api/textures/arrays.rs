@@ -48,6 +48,11 @@ fn rows_go_in_and_out_of_arrays() {
     ok!(cuMemcpyAtoH_v2(&mut fetched, second, 1, 5));
     ok!(cuMemcpyAtoD_v2(buffer.address, second, 2, 2));
     assert_eq!((fetched, buffer.read::<u8>()), ([2, 3, 7, 8, 0], vec![3, 7]));
+    let mut pair = [0u8; 2];
+    ok!(cuMemcpyHtoAAsync_v2(first, 0, &[9u8], 1, 0));
+    ok!(cuMemcpyAtoHAsync_v2(&mut pair, first, 0, 2, 0));
+    ok!(cuStreamSynchronize(0));
+    assert_eq!(pair, [9, 1]);
 
     let plane = get!(u64, cuArrayCreate_v2(&[3, 2, U8 | 1 << 32]));
     upload(plane, &[0u8; 6]);

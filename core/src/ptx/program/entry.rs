@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::{FunctionId, Layout};
-use crate::ptx::ast::{CountDirective, Function, ShapeDirective, StateSpace, Tuning};
+use crate::ptx::ast::{FlagDirective, Function, ShapeDirective, StateSpace, Tuning};
 use crate::ptx::{Definition, Diagnostic, Source};
 
 /// The most that a kernel's parameters may take (11.2.1).
@@ -32,8 +32,10 @@ pub struct Entry {
     pub max_threads: Option<u32>,
     /// `.reqntid`: the only shape that a block may have.
     pub required_block: Option<[u32; 3]>,
-    /// `.maxnreg`.
-    pub max_registers: Option<u32>,
+    /// `.reqnctapercluster`: the only shape that a cluster may have.
+    pub required_cluster: Option<[u32; 3]>,
+    /// `.explicitcluster`: a launch must give the shape of a cluster.
+    pub explicit_cluster: bool,
     pub(in crate::ptx) function: FunctionId,
 }
 
@@ -45,7 +47,8 @@ impl Entry {
             parameter_bytes: 0,
             max_threads: None,
             required_block: None,
-            max_registers: None,
+            required_cluster: None,
+            explicit_cluster: false,
             function: id,
         };
         for parameter in &kernel.signature.parameters {
@@ -68,7 +71,8 @@ impl Entry {
                     entry.max_threads = shape.into_iter().reduce(u32::saturating_mul)
                 }
                 Tuning::Shape(ShapeDirective::ReqNTid, shape) => entry.required_block = Some(shape),
-                Tuning::Count(CountDirective::MaxNReg, count) => entry.max_registers = Some(count),
+                Tuning::Shape(ShapeDirective::ReqNCtaPerCluster, shape) => entry.required_cluster = Some(shape),
+                Tuning::Flag(FlagDirective::ExplicitCluster) => entry.explicit_cluster = true,
                 _ => {}
             }
         }

@@ -130,6 +130,17 @@ impl Program {
         self.units[self.routines[kernel.function].unit].target
     }
 
+    /// Whether the driver has its own answer to a call of a function that no unit defines.
+    pub(crate) fn supplies(name: &str) -> bool {
+        library::UNITS.iter().any(|(_, names)| names.contains(&name)) || library::launches_from_device(name)
+    }
+
+    /// Gives a `.maxntid` to the kernels that have none, or with `replace` to all.
+    pub(crate) fn limit_threads(&mut self, threads: u32, replace: bool) {
+        let unlimited = self.entries.iter_mut().filter(|entry| replace || entry.max_threads.is_none());
+        unlimited.for_each(|entry| entry.max_threads = Some(threads));
+    }
+
     /// Its kernels, in the order of the text.
     pub fn kernels(&self) -> &[Entry] {
         &self.entries

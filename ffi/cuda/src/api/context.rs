@@ -110,11 +110,11 @@ api! {
     }
 
     fn cuCtxGetLimit[3010]: (driver, value: Out<u64>, limit: u32) {
-        value.fill(|| driver.limit(limit.try_into()?))
+        value.fill(|| driver.limit(limit))
     }
 
     fn cuCtxSetLimit[3010]: (driver, limit: u32, value: u64) {
-        driver.set_limit(limit.try_into()?, value)
+        driver.set_limit(limit, value)
     }
 
     fn cuCtxGetCacheConfig[3020]: (driver, preference: Out<u32>) {

@@ -6,7 +6,12 @@ use cutover_core::driver::{Driver, Error, FunctionHandle, KernelHandle, LibraryH
 
 use super::Device;
 use super::context::check_bank_size;
-use crate::args::Out;
+use super::launch::LaunchConfig;
+use crate::args::{In, Out};
+
+// `CUfunctionLoadingState`.
+const UNLOADED: u32 = 0;
+const LOADED: u32 = 1;
 
 /// `CU_OCCUPANCY_DISABLE_CACHING_OVERRIDE`, the only flag. Caching does not change occupancy here.
 const OCCUPANCY_FLAGS: u32 = 1;
@@ -41,6 +46,22 @@ api! {
 
     fn cuFuncGetParamInfo[12040]: (driver, function: FunctionHandle, index: usize, offset: Out<u64>, bytes: Out<u64>) {
         parameter_info(&driver, driver.function_kernel(function)?, index, offset, bytes)
+    }
+
+    fn cuKernelGetParamCount[13020]: (driver, kernel: KernelHandle, count: Out<usize>) {
+        count.fill(|| driver.kernel_parameter_count(kernel))
+    }
+
+    fn cuFuncGetParamCount[13020]: (driver, function: FunctionHandle, count: Out<usize>) {
+        count.fill(|| driver.kernel_parameter_count(driver.function_kernel(function)?))
+    }
+
+    fn cuFuncLoad[12040]: (driver, function: FunctionHandle) {
+        driver.load_function(function)
+    }
+
+    fn cuFuncIsLoaded[12040]: (driver, state: Out<u32>, function: FunctionHandle) {
+        state.fill(|| Ok(if driver.is_function_loaded(function)? { LOADED } else { UNLOADED }))
     }
 
     fn cuFuncGetAttribute[2020]: (driver, value: Out<i32>, attribute: u32, function: FunctionHandle) {
@@ -97,6 +118,24 @@ api! {
     ) {
         check_occupancy_flags(flags)?;
         suggest_shape(&driver, (blocks, threads), function, shared_bytes_for, shared_bytes, max_threads)
+    }
+
+    fn cuOccupancyAvailableDynamicSMemPerBlock[10020]: (
+        driver, bytes: Out<u64>, function: FunctionHandle, blocks: u32, threads: u32
+    ) {
+        bytes.fill(|| driver.available_shared_bytes(function, blocks, threads))
+    }
+
+    fn cuOccupancyMaxPotentialClusterSize[11070]: (
+        driver, blocks: Out<u32>, function: FunctionHandle, config: In<LaunchConfig>
+    ) {
+        blocks.fill(|| driver.largest_cluster(function, &config.get()?.options(&driver)?))
+    }
+
+    fn cuOccupancyMaxActiveClusters[11070]: (
+        driver, clusters: Out<u32>, function: FunctionHandle, config: In<LaunchConfig>
+    ) {
+        clusters.fill(|| driver.resident_clusters(function, &config.get()?.options(&driver)?))
     }
 }
 

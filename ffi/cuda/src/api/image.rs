@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::slice;
 use std::time::{Duration, Instant};
 
-use cutover_core::driver::{Driver, Error, Result};
+use cutover_core::driver::{Driver, Error, Result, ThreadLimit};
 use cutover_core::host::Host;
 use cutover_core::image::{self, Memory};
 
@@ -44,18 +44,34 @@ pub fn read(path: &Text, driver: &Driver) -> Result<Vec<u8>> {
 }
 
 // `CUjit_option`.
+const THREADS_PER_BLOCK: u32 = 1;
 const WALL_TIME: u32 = 2;
 const INFO_LOG_BUFFER: u32 = 3;
 const INFO_LOG_BUFFER_SIZE_BYTES: u32 = 4;
 const ERROR_LOG_BUFFER: u32 = 5;
 const ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
+const OPTIMIZATION_LEVEL: u32 = 7;
+const TARGET: u32 = 9;
+const FALLBACK_STRATEGY: u32 = 10;
+const CACHE_MODE: u32 = 14;
 const GLOBAL_SYMBOL_COUNT: u32 = 19;
-const LAST_OPTION: u32 = 35;
+const MAX_THREADS_PER_BLOCK: u32 = 32;
+const OVERRIDE_DIRECTIVE_VALUES: u32 = 33;
 
-/// The options that ask for a report. The others tune NVIDIA's compiler, and mean nothing to ours.
-/// Reports add up over the steps of a link.
+/// `CU_JIT_BINARY_LOADER_THREAD_COUNT`.
+const LAST_OPTION: u32 = 35;
+/// `CU_PREFER_BINARY`.
+const LAST_FALLBACK: u32 = 1;
+/// `CU_JIT_CACHE_OPTION_CA`.
+const LAST_CACHE_MODE: u32 = 2;
+
+const MAX_OPTIMIZATION_LEVEL: u32 = 4;
+
+/// The options that ask for a report or limit a launch. The others tune NVIDIA's compiler, and mean
+/// nothing to ours. Reports add up over the steps of a link.
 #[derive(Default)]
 pub struct JitOptions {
+    thread_limit: ThreadLimit,
     wall_time: Option<Slot>,
     elapsed: Duration,
     info: Log,
@@ -86,14 +102,20 @@ impl JitOptions {
         for (index, (&option, &value)) in options.iter().zip(given).enumerate() {
             let slot = Some(Slot(values.wrapping_add(index) as usize));
             // A size or a count is an `unsigned int`, so the rest of its slot may hold anything.
-            let number = value as u32 as usize;
+            let number = value as u32;
             match option {
                 WALL_TIME => parsed.wall_time = slot,
                 INFO_LOG_BUFFER => parsed.info.buffer = value,
-                INFO_LOG_BUFFER_SIZE_BYTES => (parsed.info.size, parsed.info.capacity) = (slot, number),
+                INFO_LOG_BUFFER_SIZE_BYTES => (parsed.info.size, parsed.info.capacity) = (slot, number as usize),
                 ERROR_LOG_BUFFER => parsed.error.buffer = value,
-                ERROR_LOG_BUFFER_SIZE_BYTES => (parsed.error.size, parsed.error.capacity) = (slot, number),
+                ERROR_LOG_BUFFER_SIZE_BYTES => (parsed.error.size, parsed.error.capacity) = (slot, number as usize),
                 GLOBAL_SYMBOL_COUNT if number != 0 => return Err(Error::NotSupported("binding host symbols")),
+                MAX_THREADS_PER_BLOCK => parsed.thread_limit.threads = number,
+                OVERRIDE_DIRECTIVE_VALUES => parsed.thread_limit.overrides = number != 0,
+                THREADS_PER_BLOCK if options.contains(&TARGET) => return Err(Error::InvalidValue),
+                OPTIMIZATION_LEVEL if number > MAX_OPTIMIZATION_LEVEL => return Err(Error::InvalidValue),
+                FALLBACK_STRATEGY if number > LAST_FALLBACK => return Err(Error::InvalidValue),
+                CACHE_MODE if number > LAST_CACHE_MODE => return Err(Error::InvalidValue),
                 ..=LAST_OPTION => {}
                 _ => return Err(Error::InvalidValue),
             }
@@ -104,6 +126,12 @@ impl JitOptions {
     /// Whether the caller will read the causes of failures.
     pub fn has_error_log(&self) -> bool {
         self.error.buffer != 0 && self.error.capacity != 0
+    }
+
+    /// Loads a module or a library, as one step.
+    pub fn load<T>(mut self, load: impl FnOnce(ThreadLimit) -> Result<T>) -> Result<T> {
+        let limit = self.thread_limit;
+        self.report(|| load(limit))
     }
 
     /// Runs a step and adds to the reports. With no error log, the cause of a failure goes to ours.

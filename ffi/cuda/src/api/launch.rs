@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use cutover_core::driver::{Arguments, Error, FunctionHandle, Result, Shape};
+use cutover_core::driver::{Arguments, Error, FunctionHandle, LaunchOptions, Result, Shape};
 
 use super::{Call, Stream};
 use crate::args::{In, array};
@@ -14,8 +14,7 @@ api! {
         grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         dynamic_shared_bytes: u32, stream: Stream, values: Values, extra: Extra
     ) {
-        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: false };
+        let shape = Shape::new([grid_x, grid_y, grid_z], [block_x, block_y, block_z], dynamic_shared_bytes);
         driver.launch_with(function, shape, stream, &values, &extra)
     }
 
@@ -25,19 +24,16 @@ api! {
         dynamic_shared_bytes: u32, stream: Stream, values: Values
     ) {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        let shape = Shape { grid, block, dynamic_shared_bytes, cooperative: true };
+        let shape = Shape { cooperative: true, ..Shape::new(grid, block, dynamic_shared_bytes) };
         driver.launch_with(function, shape, stream, &values, &Extra(ptr::null()))
     }
 
     fn cuLaunchKernelEx[11060] | cuLaunchKernelEx_ptsz[11060]: (
         driver, config: In<LaunchConfig>, function: FunctionHandle, values: Values, extra: Extra
     ) {
-        let &LaunchConfig { grid, block, dynamic_shared_bytes, stream, attributes, attribute_count } = config.get()?;
-        // SAFETY: the caller's array has the length that it gives.
-        let attributes = unsafe { array(attributes, attribute_count as usize) }?;
-        attributes.iter().try_for_each(LaunchAttribute::check)?;
-        let cooperative = attributes.iter().any(LaunchAttribute::asks_to_cooperate);
-        driver.launch_with(function, Shape { grid, block, dynamic_shared_bytes, cooperative }, stream, &values, &extra)
+        let options = config.get()?.options(&driver)?;
+        trace::note("kernel", || driver.function_name(function));
+        with_arguments(&values, &extra, |arguments| driver.launch_with_options(function, &options, arguments))
     }
 }
 
@@ -51,14 +47,18 @@ impl Call {
         extra: &Extra,
     ) -> Result<()> {
         trace::note("kernel", || self.function_name(function));
-        let read = |index, value: &mut [u8]| values.read(index, value);
-        let arguments = match (values.0.is_null(), extra.buffer()?) {
-            (true, packed) => Arguments::Packed(packed.unwrap_or_default()),
-            (false, None) => Arguments::Separate(&read),
-            (false, Some(_)) => return Err(Error::InvalidValue),
-        };
-        self.launch(function, shape, self.stream(stream), arguments)
+        with_arguments(values, extra, |arguments| self.launch(function, shape, self.stream(stream), arguments))
     }
+}
+
+/// Runs `action` on the arguments, which come in one way or the other.
+fn with_arguments<T>(values: &Values, extra: &Extra, action: impl FnOnce(Arguments<'_>) -> Result<T>) -> Result<T> {
+    let read = |index, value: &mut [u8]| values.read(index, value);
+    action(match (values.0.is_null(), extra.buffer()?) {
+        (true, packed) => Arguments::Packed(packed.unwrap_or_default()),
+        (false, None) => Arguments::Separate(&read),
+        (false, Some(_)) => return Err(Error::InvalidValue),
+    })
 }
 
 /// `kernelParams`: null, or for each of the kernel's parameters a pointer to its value.
@@ -117,7 +117,7 @@ impl Extra {
 /// `CUlaunchConfig`.
 #[derive(Debug)]
 #[repr(C)]
-struct LaunchConfig {
+pub(super) struct LaunchConfig {
     grid: [u32; 3],
     block: [u32; 3],
     dynamic_shared_bytes: u32,
@@ -126,41 +126,22 @@ struct LaunchConfig {
     attribute_count: u32,
 }
 
-/// `CUlaunchAttribute`. The value is a union, of which only the members made of `int`s are read.
+impl LaunchConfig {
+    pub(super) fn options(&self, driver: &Call) -> Result<LaunchOptions> {
+        let shape = Shape::new(self.grid, self.block, self.dynamic_shared_bytes);
+        let mut options = LaunchOptions::new(shape, driver.stream(self.stream));
+        // SAFETY: the caller's array has the length that it gives.
+        for attribute in unsafe { array(self.attributes, self.attribute_count as usize) }? {
+            options.set(attribute.id.try_into()?, &attribute.value)?;
+        }
+        Ok(options)
+    }
+}
+
+/// `CUlaunchAttribute`. The value is a union.
 #[repr(C)]
 struct LaunchAttribute {
     id: u32,
     padding: u32,
     value: [u32; 16],
-}
-
-const _: () = assert!(size_of::<LaunchConfig>() == 56 && size_of::<LaunchAttribute>() == 72);
-
-impl LaunchAttribute {
-    // The values of `CUlaunchAttributeID` that ask for more than a hint.
-    const COOPERATIVE: u32 = 2;
-    const CLUSTER_DIMENSION: u32 = 4;
-    const PROGRAMMATIC_EVENT: u32 = 7;
-    const LAUNCH_COMPLETION_EVENT: u32 = 12;
-    const DEVICE_UPDATABLE_KERNEL_NODE: u32 = 13;
-    const LAST: u32 = 18;
-
-    fn asks_to_cooperate(&self) -> bool {
-        self.id == Self::COOPERATIVE && self.value[0] != 0
-    }
-
-    /// Refuses an attribute that the launch would not honour.
-    fn check(&self) -> Result<()> {
-        match self.id {
-            Self::CLUSTER_DIMENSION if self.value[..3].iter().any(|&blocks| blocks > 1) => {
-                Err(Error::NotSupported("a cluster of several blocks"))
-            }
-            Self::PROGRAMMATIC_EVENT | Self::LAUNCH_COMPLETION_EVENT => {
-                Err(Error::NotSupported("an event as a launch attribute"))
-            }
-            Self::DEVICE_UPDATABLE_KERNEL_NODE if self.value[0] != 0 => Err(Error::InvalidValue),
-            ..=Self::LAST => Ok(()),
-            _ => Err(Error::InvalidValue),
-        }
-    }
 }

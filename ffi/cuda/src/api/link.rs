@@ -33,7 +33,7 @@ api! {
         if data.is_empty() {
             return Err(Error::InvalidValue);
         }
-        add(link, kind, options, || driver.add_to_link(link, data, label(&name).as_deref()))
+        add(link, options, || driver.add_to_link(link, kind.try_into()?, data, label(&name).as_deref()))
     }
 
     fn cuLinkAddFile[5050] | cuLinkAddFile_v2[6050]: (
@@ -41,7 +41,9 @@ api! {
     ) {
         // SAFETY: the caller's arrays have `count` items.
         let options = unsafe { JitOptions::new(count, options, values) }?;
-        add(link, kind, options, || driver.add_to_link(link, &image::read(&path, &driver)?, label(&path).as_deref()))
+        add(link, options, || {
+            driver.add_to_link(link, kind.try_into()?, &image::read(&path, &driver)?, label(&path).as_deref())
+        })
     }
 
     fn cuLinkComplete[5050]: (driver, link: LinkHandle, start: Out<*const u8>, bytes: Out<usize>) {
@@ -58,16 +60,9 @@ api! {
     }
 }
 
-/// Adds an input of some `CUjitInputType`. An error log of its own takes the place of the link's.
-fn add(link: LinkHandle, kind: u32, mut options: JitOptions, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let checked = || match kind {
-        // A cubin, PTX or a fatbin: the bytes tell which.
-        0..=2 => work(),
-        3 | 4 => Err(Error::NotSupported("linking a host object or archive")),
-        5 => Err(Error::NotSupported("linking NVVM IR")),
-        _ => Err(Error::InvalidValue),
-    };
-    if options.has_error_log() { options.report(checked) } else { report(link, checked) }
+/// Adds an input. An error log of its own takes the place of the link's.
+fn add(link: LinkHandle, mut options: JitOptions, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    if options.has_error_log() { options.report(work) } else { report(link, work) }
 }
 
 fn report<T>(link: LinkHandle, work: impl FnOnce() -> Result<T>) -> Result<T> {

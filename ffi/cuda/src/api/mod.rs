@@ -22,7 +22,7 @@ macro_rules! api {
     (@define $symbol:ident ($($name:ident: $type:ty),* $(,)?) $body:block) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $symbol($($name: $type),*) -> $crate::status::Status {
-            let run = |$($name: $type),*| $crate::process::status(|| $body);
+            let run = |$($name: $type),*| $crate::process::status(stringify!($symbol), || $body);
             if !$crate::trace::is_on() {
                 return run($($name),*);
             }
@@ -48,6 +48,7 @@ pub mod image;
 mod launch;
 mod link;
 mod location;
+mod logs;
 mod managed;
 mod mapping;
 mod memory;
@@ -109,6 +110,7 @@ pub fn exports() -> impl Iterator<Item = &'static Export> {
         link::EXPORTS,
         managed::EXPORTS,
         mapping::EXPORTS,
+        logs::EXPORTS,
         memory::EXPORTS,
         module::EXPORTS,
         peer::EXPORTS,

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use cutover_core::driver::{Error, FunctionHandle, KernelHandle, LibraryHandle, ModuleHandle, Result};
 
 use super::image::{self, JitOptions};
-use crate::args::{Out, Text, array};
+use crate::args::{Out, Text, array, write_array};
 
 /// `CU_MODULE_LAZY_LOADING`.
 const LAZY_LOADING: u32 = 2;
@@ -20,22 +20,22 @@ api! {
     }
 
     fn cuModuleLoad[2000]: (driver, module: Out<ModuleHandle>, path: Text) {
-        module.fill(|| JitOptions::default().report(|| driver.load_module(&[&image::read(&path, &driver)?])))
+        module.fill(|| JitOptions::default().load(|limit| driver.load_module(&[&image::read(&path, &driver)?], limit)))
     }
 
     fn cuModuleLoadData[2000] | cuModuleLoadFatBinary[2000]: (driver, module: Out<ModuleHandle>, start: *const c_void) {
         // SAFETY: the caller passes null or a whole image.
-        let load = || driver.load_module(&unsafe { image::at(start, &driver) }?);
-        module.fill(|| JitOptions::default().report(load))
+        let load = |limit| driver.load_module(&unsafe { image::at(start, &driver) }?, limit);
+        module.fill(|| JitOptions::default().load(load))
     }
 
     fn cuModuleLoadDataEx[2010]: (
         driver, module: Out<ModuleHandle>, start: *const c_void, count: u32, options: *const u32, values: *mut usize
     ) {
         // SAFETY: the caller passes null or a whole image.
-        let load = || driver.load_module(&unsafe { image::at(start, &driver) }?);
+        let load = |limit| driver.load_module(&unsafe { image::at(start, &driver) }?, limit);
         // SAFETY: the caller's arrays have `count` items.
-        module.fill(|| unsafe { JitOptions::new(count, options, values) }?.report(load))
+        module.fill(|| unsafe { JitOptions::new(count, options, values) }?.load(load))
     }
 
     fn cuModuleUnload[2000]: (driver, module: ModuleHandle) {
@@ -44,6 +44,15 @@ api! {
 
     fn cuModuleGetFunction[2000]: (driver, function: Out<FunctionHandle>, module: ModuleHandle, name: Text) {
         function.fill(|| driver.module_function(module, name.name()?))
+    }
+
+    fn cuModuleGetFunctionCount[12040]: (driver, count: Out<u32>, module: ModuleHandle) {
+        count.fill(|| driver.module_function_count(module))
+    }
+
+    fn cuModuleEnumerateFunctions[12040]: (driver, functions: *mut FunctionHandle, room: u32, module: ModuleHandle) {
+        // SAFETY: the caller's array has that room, and the driver gives no more.
+        unsafe { write_array(functions, &driver.module_functions(module, room)?) }
     }
 
     fn cuModuleGetGlobal_v2[3020]: (driver, address: Out<u64>, bytes: Out<u64>, module: ModuleHandle, name: Text) {
@@ -56,12 +65,12 @@ api! {
         options: *const u32, _values: *const usize, count: u32
     ) {
         // SAFETY: the caller's arrays have the lengths that it gives.
-        let mut jit = unsafe {
+        let jit = unsafe {
             check_library_options(array(options, count as usize)?)?;
             JitOptions::new(jit_count, jit_options, jit_values)?
         };
         // SAFETY: the caller passes null or a whole image.
-        library.fill(|| jit.report(|| driver.load_library(&unsafe { image::at(start, &driver) }?)))
+        library.fill(|| jit.load(|limit| driver.load_library(&unsafe { image::at(start, &driver) }?, limit)))
     }
 
     fn cuLibraryLoadFromFile[12000]: (
@@ -70,11 +79,11 @@ api! {
         options: *const u32, _values: *const usize, count: u32
     ) {
         // SAFETY: the caller's arrays have the lengths that it gives.
-        let mut jit = unsafe {
+        let jit = unsafe {
             check_library_options(array(options, count as usize)?)?;
             JitOptions::new(jit_count, jit_options, jit_values)?
         };
-        library.fill(|| jit.report(|| driver.load_library(&[&image::read(&path, &driver)?])))
+        library.fill(|| jit.load(|limit| driver.load_library(&[&image::read(&path, &driver)?], limit)))
     }
 
     fn cuLibraryUnload[12000]: (driver, library: LibraryHandle) {
@@ -83,6 +92,15 @@ api! {
 
     fn cuLibraryGetKernel[12000]: (driver, kernel: Out<KernelHandle>, library: LibraryHandle, name: Text) {
         kernel.fill(|| driver.library_kernel(library, name.name()?))
+    }
+
+    fn cuLibraryGetKernelCount[12040]: (driver, count: Out<u32>, library: LibraryHandle) {
+        count.fill(|| driver.library_kernel_count(library))
+    }
+
+    fn cuLibraryEnumerateKernels[12040]: (driver, kernels: *mut KernelHandle, room: u32, library: LibraryHandle) {
+        // SAFETY: the caller's array has that room, and the driver gives no more.
+        unsafe { write_array(kernels, &driver.library_kernels(library, room)?) }
     }
 
     fn cuLibraryGetModule[12000]: (driver, module: Out<ModuleHandle>, library: LibraryHandle) {

@@ -25,7 +25,7 @@ macro_rules! unsupported {
 #[inline(never)]
 fn refuse(symbol: &'static str) -> Status {
     let trace = trace::is_on().then(Trace::begin);
-    let status = process::status(|| Err(Error::NotSupported(symbol)));
+    let status = process::status(symbol, || Err(Error::NotSupported(symbol)));
     if let Some(trace) = trace {
         trace.finish(symbol, &[], status);
     }
@@ -85,9 +85,6 @@ unsupported! {
     cuExternalMemoryGetMappedBuffer[10000]
     cuExternalMemoryGetMappedMipmappedArray[10000]
     cuFlushGPUDirectRDMAWrites[11030]
-    cuFuncGetParamCount[13020]
-    cuFuncIsLoaded[12040]
-    cuFuncLoad[12040]
     cuFuncSetBlockShape[2000]
     cuFuncSetSharedSize[2000]
     cuGLCtxCreate[2000]
@@ -236,19 +233,11 @@ unsupported! {
     cuIpcOpenEventHandle[4010]
     cuIpcOpenMemHandle[4010]
     cuIpcOpenMemHandle_v2[11000]
-    cuKernelGetParamCount[13020]
     cuLaunch[2000]
     cuLaunchCooperativeKernelMultiDevice[9000]
     cuLaunchGrid[2000]
     cuLaunchGridAsync[2000]
-    cuLibraryEnumerateKernels[12040]
-    cuLibraryGetKernelCount[12040]
     cuLibraryGetUnifiedFunction[12000]
-    cuLogsCurrent[12090]
-    cuLogsDumpToFile[12090]
-    cuLogsDumpToMemory[12090]
-    cuLogsRegisterCallback[12090]
-    cuLogsUnregisterCallback[12090]
     cuMemAlloc[2000]
     cuMemAllocHost[2000]
     cuMemAllocPitch[2000]
@@ -293,8 +282,6 @@ unsupported! {
     cuMemsetD8[2000]
     cuMipmappedArrayGetMemoryRequirements[11060]
     cuMipmappedArrayGetSparseProperties[11010]
-    cuModuleEnumerateFunctions[12040]
-    cuModuleGetFunctionCount[12040]
     cuModuleGetGlobal[2000]
     cuModuleGetSurfRef[3000]
     cuModuleGetTexRef[2000]
@@ -306,9 +293,6 @@ unsupported! {
     cuMulticastCreate[12010]
     cuMulticastGetGranularity[12010]
     cuMulticastUnbind[12010]
-    cuOccupancyAvailableDynamicSMemPerBlock[10020]
-    cuOccupancyMaxActiveClusters[11070]
-    cuOccupancyMaxPotentialClusterSize[11070]
     cuParamSetSize[2000]
     cuParamSetTexRef[2000]
     cuParamSetf[2000]
