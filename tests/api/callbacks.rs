@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         test(the_null_stream_orders_host_functions),
         our_test(blocked_host_functions_hold_up_only_their_streams).env("CUTOVER_THREADS", "1"),
         our_test(a_host_function_may_not_call_the_driver),
+        our_test(a_host_function_may_end_its_thread),
         test(a_callback_gets_its_stream_and_success),
         our_test(after_a_fault_only_callbacks_run),
         test(callbacks_check_their_arguments),
@@ -110,6 +111,15 @@ fn a_host_function_may_not_call_the_driver() {
     launch_host(stream, move || sender.send(cu!(cuStreamSynchronize(stream))).unwrap());
     assert_eq!(received.recv(), Ok(Status::NOT_PERMITTED));
     ok!(cuStreamSynchronize(stream));
+}
+
+/// As Python's do, when the interpreter is closing.
+fn a_host_function_may_end_its_thread() {
+    let _context = Context::new();
+    ok!(cuLaunchHostFunc(0, libc::pthread_exit as *const (), 0));
+    ok!(cuStreamAddCallback(0, NOTE, 1, 0));
+    assert_eq!(synchronize(), Status::SUCCESS);
+    assert_eq!(*NOTES.lock().unwrap(), [(0, Status::SUCCESS, 1)]);
 }
 
 fn a_callback_gets_its_stream_and_success() {

@@ -25,6 +25,7 @@ mod textures;
 mod threads;
 mod trace;
 mod transfers;
+mod unlike_devices;
 mod values;
 
 use std::process::ExitCode;
@@ -55,6 +56,7 @@ fn main() -> ExitCode {
         trace::tests(),
         threads::tests(),
         transfers::tests(),
+        unlike_devices::tests(),
         values::tests(),
     ];
     cutover_tests::run(areas.into_iter().flatten().collect())

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use cutover_tests::{Buffer, Context, Module, Test, ok};
+use cutover_tests::{Backend, Buffer, Context, Module, Test, ok};
 
 use crate::callbacks::{hold, launch_host};
 use crate::support::*;
@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         our_test(access_is_enabled_in_one_direction),
         our_test(a_reset_ends_access),
         our_test(freeing_waits_for_a_peers_kernels),
+        test(freeing_pinned_memory_waits_for_other_devices).only_on(&[Backend::Interp, Backend::Cpu]),
         our_test(every_copy_works_between_devices),
         our_test(a_synchronous_copy_follows_both_devices),
         our_test(a_stream_waits_for_another_devices_event),
@@ -91,6 +92,16 @@ fn freeing_waits_for_a_peers_kernels() {
         free(values, far.0);
         assert!(FINISHED.swap(false, Ordering::SeqCst));
     }
+}
+
+fn freeing_pinned_memory_waits_for_other_devices() {
+    let (_far, (values, _), _near) = (Context::on(1), pinned(2), Context::new());
+    let module = Module::new(KERNELS);
+    multiply_add(module, 0, values, 3, 1);
+    delay(0);
+    multiply_add(module, 0, values, 3, 1);
+    ok!(cuMemFreeHost(values.address));
+    ok!(cuStreamQuery(0));
 }
 
 fn every_copy_works_between_devices() {

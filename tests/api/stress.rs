@@ -36,8 +36,11 @@ struct Footprint {
 
 impl Footprint {
     fn now() -> Self {
-        // SAFETY: `mallinfo2` only reads the allocator's counts.
-        let heap = unsafe { libc::mallinfo2() };
+        // SAFETY: these only give back free pages, and read the allocator's counts.
+        let heap = unsafe {
+            libc::malloc_trim(0);
+            libc::mallinfo2()
+        };
         let [status, maps] = ["status", "maps"].map(|name| fs::read_to_string(format!("/proc/self/{name}")).unwrap());
         let field = |name| {
             let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();

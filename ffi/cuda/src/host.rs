@@ -1,5 +1,6 @@
 //! Linux, as core's [`Host`].
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
@@ -20,12 +21,18 @@ unsafe extern "C" {
     static mut stderr: *mut libc::FILE;
 }
 
-/// What a C program's threads usually have, since its callbacks run on ours.
-const STACK_BYTES: usize = 8 << 20;
+thread_local! {
+    static IS_SPAWNED: Cell<bool> = const { Cell::new(false) };
+}
 
 pub struct Linux;
 
 impl Linux {
+    /// Whether the calling thread came from [`Host::spawn`].
+    pub fn is_on_spawned_thread(&self) -> bool {
+        IS_SPAWNED.get()
+    }
+
     /// Logs a line unless it has been logged before. Programs often repeat a call that fails.
     pub fn log_once(&self, line: impl fmt::Display) {
         static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
@@ -72,8 +79,11 @@ impl Host for Linux {
     }
 
     fn spawn(&self, body: Box<dyn FnOnce() + Send>) -> Result<(), BackendError> {
-        let builder = thread::Builder::new().name("cutover-stream".into()).stack_size(STACK_BYTES);
-        builder.spawn(body).map(drop).map_err(|_| BackendError::OutOfMemory)
+        let run = || {
+            IS_SPAWNED.set(true);
+            body();
+        };
+        thread::Builder::new().name("cutover-stream".into()).spawn(run).map(drop).map_err(|_| BackendError::OutOfMemory)
     }
 
     fn log(&self, line: fmt::Arguments<'_>) {

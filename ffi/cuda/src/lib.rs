@@ -9,6 +9,7 @@
 mod api;
 mod args;
 mod backends;
+mod expendable;
 mod float_mode;
 mod host;
 mod log;

@@ -96,7 +96,7 @@ pub fn dump(start: Position, room: usize) -> Result<(String, Position)> {
 }
 
 /// Takes a message's level and its text.
-pub type Listener = Box<dyn Fn(Level, &str) + Send>;
+pub type Listener = Box<dyn Fn(Level, &str) + Send + Sync>;
 
 struct Listeners {
     /// Each with its handle, and the first message that it has not heard.

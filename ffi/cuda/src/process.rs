@@ -14,7 +14,7 @@ use cutover_core::driver::{Driver, Error, Result};
 use crate::host::Linux;
 use crate::log::{self, Level};
 use crate::status::Status;
-use crate::{backends, float_mode, settings};
+use crate::{backends, expendable, float_mode, settings};
 
 struct Process {
     driver: Arc<Driver>,
@@ -75,11 +75,15 @@ pub fn driver() -> Result<&'static Driver> {
     Ok(&process.driver)
 }
 
-/// Runs a function of the program's, which may not use the driver.
-pub fn call_back(function: impl FnOnce()) {
-    let outer = IN_CALLBACK.replace(true);
-    function();
-    IN_CALLBACK.set(outer);
+/// Runs a function of the program's, which may not use the driver. A stream's thread must outlive
+/// it, whereas one of the program's own may hold a lock that it needs.
+pub fn call_back(function: impl Fn() + Sync) {
+    let restricted = || {
+        let outer = IN_CALLBACK.replace(true);
+        function();
+        IN_CALLBACK.set(outer);
+    };
+    if Linux.is_on_spawned_thread() { expendable::run(&restricted) } else { restricted() }
 }
 
 /// Whether this thread is inside [`call_back`].

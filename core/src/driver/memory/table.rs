@@ -40,7 +40,9 @@ impl Allocation {
     /// Whether freeing it must wait for `context`.
     pub fn may_be_used_by(&self, context: &Context) -> bool {
         let owner = self.info.context;
-        self.lent || context.handle == owner || context.resources.peers.contains(&owner)
+        // Other devices need no permission to use pinned and managed memory.
+        let is_open = self.info.region.is_shared() && context.device.ordinal() != self.info.device;
+        self.lent || is_open || context.handle == owner || context.resources.peers.contains(&owner)
     }
 }
 

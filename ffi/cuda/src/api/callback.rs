@@ -14,10 +14,10 @@ use crate::status::Status;
 const SPIN_WAIT: u32 = 1;
 
 /// A `CUhostFn`.
-pub(super) type HostFn = Option<extern "C" fn(UserData)>;
+pub(super) type HostFn = Option<extern "C-unwind" fn(UserData)>;
 
 /// A `CUstreamCallback`.
-type StreamCallback = Option<extern "C" fn(Stream, Status, UserData)>;
+type StreamCallback = Option<extern "C-unwind" fn(Stream, Status, UserData)>;
 
 /// A pointer that is only handed back to its owner's function.
 #[derive(Clone, Copy)]
