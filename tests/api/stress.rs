@@ -13,13 +13,15 @@ const THREADS: u32 = 8;
 /// What may still grow after the warm-up: tables that have not met their fullest moment, the C
 /// library's arenas and cached stacks, and the kernel stacks and workers of a busier moment.
 const ALLOWANCE: Footprint =
-    Footprint { heap_bytes: 512 << 10, resident_bytes: 64 << 20, mappings: 256, code_mappings: 0, threads: 10 };
+    Footprint { heap_bytes: 512 << 10, resident_bytes: 32 << 20, mappings: 256, code_mappings: 0, threads: 10 };
 
 /// The exit handlers of a round's two compilations, with the C library's overhead.
 const ROUND_HEAP_BYTES: usize = 2 * 34;
 
 pub fn tests() -> Vec<Test> {
     let test = our_test(eight_threads_leave_nothing_behind).env("CUTOVER_DEVICES", "2").env("CUTOVER_THREADS", "2");
+    // Otherwise each of the C library's arenas comes to keep some large blocks that are free.
+    let test = test.env("MALLOC_MMAP_THRESHOLD_", "131072");
     vec![test.check(|printed| print!("{}", printed.stdout))]
 }
 
