@@ -136,7 +136,8 @@ pub struct Variable<'a> {
     pub pointer: Option<Pointer>,
     /// Its name; `_` in a prototype.
     pub name: &'a str,
-    /// The `N` of `name<N>`, which declares `name0` to `name{N-1}`.
+    /// The `N` of `name<N>`, which declares the registers `name0` to `name{N-1}`. In any other
+    /// space, each of those names is a variable of its own.
     pub count: Option<u32>,
     /// Array extents, outermost first. Only the first may be absent, as in `a[][2]`.
     pub dimensions: Vec<Option<u64>>,

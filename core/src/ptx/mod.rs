@@ -7,11 +7,13 @@ pub mod ast;
 mod diagnostic;
 mod lexer;
 mod lower;
+mod numbered;
 mod parser;
 mod printer;
 mod program;
 mod source;
 
 pub use diagnostic::{Diagnostic, Span};
+pub(crate) use program::MAX_PARAMETER_BYTES;
 pub use program::{Entry, Global, GlobalId, Hidden, Lowered, Parameter, Program};
 pub use source::{Check, Definition, Source};

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::ast::{Function, Module};
+use super::numbered::NumberedNames;
 use super::parser::Parser;
 use super::{Diagnostic, Span};
 use crate::image::Unit;
@@ -37,6 +38,7 @@ pub struct Definition {
 pub struct Source {
     text: String,
     name: Option<String>,
+    numbered: NumberedNames,
 }
 
 impl Source {
@@ -52,7 +54,7 @@ impl Source {
             bytes.drain(..BYTE_ORDER_MARK.len());
         }
         let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        Ok(Self { text, name: None })
+        Ok(Self { text, name: None, numbered: NumberedNames::default() })
     }
 
     /// As [`Source::new`], for text whose messages start with the name of its unit.
@@ -77,14 +79,14 @@ impl Source {
 
     /// Parses the whole module.
     pub fn parse(&self) -> Result<Module<'_>, Diagnostic> {
-        Parser::new(&self.text, Span::START)
+        Parser::new(&self.text, Span::START, &self.numbered)
             .module(|parser, _| parser.body(), |parser, name| parser.section(name).map(Some))
             .map_err(|error| error.in_unit(self.name()))
     }
 
     /// Parses the top level in one pass, and keeps of each function's body only where it lies.
     pub fn index(&self, check: Check) -> Result<Module<'_, Definition>, Diagnostic> {
-        Parser::new(&self.text, Span::START)
+        Parser::new(&self.text, Span::START, &self.numbered)
             .module(
                 |parser, start| parser.locate_body(start, check),
                 |parser, name| match check {
@@ -98,6 +100,6 @@ impl Source {
     /// Parses one function of the index, with its parameters and body, and reads no other text.
     pub fn function(&self, definition: Definition) -> Result<Function<'_>, Diagnostic> {
         let text = self.text.get(..definition.end as usize).unwrap_or_default();
-        Parser::new(text, definition.start).definition().map_err(|error| error.in_unit(self.name()))
+        Parser::new(text, definition.start, &self.numbered).definition().map_err(|error| error.in_unit(self.name()))
     }
 }

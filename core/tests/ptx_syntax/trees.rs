@@ -90,10 +90,10 @@ fn parentheses_are_lists_only_in_a_call() {
 
 #[test]
 fn a_declaration_gives_a_variable_for_each_name() {
-    let source = module(".weak .global .align 16 .v2 .u32 a, b<3>, c[][2+1];");
+    let source = module(".weak .global .align 16 .v2 .u32 a, b<2>, c[][2+1];");
     let variables = variables(&source);
     let shapes: Vec<_> = variables.iter().map(|v| (v.name, v.count, v.dimensions.as_slice())).collect();
-    assert_eq!(shapes, [("a", None, &[][..]), ("b", Some(3), &[]), ("c", None, &[None, Some(3)])]);
+    assert_eq!(shapes, [("a", None, &[][..]), ("b0", None, &[]), ("b1", None, &[]), ("c", None, &[None, Some(3)])]);
     for v in &variables {
         let common = (Some(Linkage::Weak), StateSpace::Global, Some(16), 2, Type::U32);
         assert_eq!((v.linkage, v.space, v.align, v.lanes, v.ty), common);

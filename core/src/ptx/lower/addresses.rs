@@ -9,7 +9,7 @@ use super::error::{Result, invalid, unsupported};
 use super::operation::Operation;
 use super::scope::{Binding, Location, Memory};
 use super::types::Kind;
-use crate::ir::{Access, Space, Type};
+use crate::ir::{Access, Op, Space, Type};
 use crate::ptx::Hidden;
 use crate::ptx::ast::{Address, Operand, StateSpace};
 use crate::ptx::program::{Layout, Symbol};
@@ -69,9 +69,11 @@ impl<'a> Body<'a> {
 
     /// The variable that the linker has given a name to, unless it is a function.
     pub fn memory_of(&mut self, name: &str, symbol: Symbol) -> Result<Option<Memory>> {
+        let mut reference = None;
         let (space, location, Layout { bytes, element_bytes, .. }) = match symbol {
             Symbol::Global(id) => {
                 let global = &self.program.globals()[id];
+                reference = global.reference_kind();
                 let space = if global.constant { StateSpace::Const } else { StateSpace::Global };
                 let layout = Layout { bytes: global.bytes, align: global.align, element_bytes: global.element_bytes };
                 (space, Location::Hidden(Hidden::Global(id)), layout)
@@ -91,7 +93,7 @@ impl<'a> Body<'a> {
             Symbol::Unsupported(what) => return Err(unsupported!("{what}")),
             Symbol::Function(_) | Symbol::TrapAssertion => return Ok(None),
         };
-        Ok(Some(Memory { space, location, bytes, element_bytes }))
+        Ok(Some(Memory { space, location, bytes, element_bytes, reference }))
     }
 
     /// Where a variable starts in its space.
@@ -105,7 +107,8 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// The variable in `name`, `name+4` or `name[i]`, and that address in its space.
+    /// The variable in `name`, `name+4` or `name[i]`, and that address in its space. For a reference, that is its
+    /// handle.
     pub fn variable_address(&mut self, operand: &Operand<'a>) -> Result<(Memory, Bits<'a>)> {
         let memory = match *operand {
             Operand::Name(name) | Operand::Offset(name, _) | Operand::Element(name, _) => self.memory(name)?,
@@ -124,6 +127,9 @@ impl<'a> Body<'a> {
             }
             _ => start,
         };
+        if memory.reference.is_some() && memory.space == StateSpace::Param {
+            return Ok((memory, self.emit.push(Op::Load(Access::weak(Space::Param, address.value, 0)), Type::B64)));
+        }
         Ok((memory, address))
     }
 
@@ -155,6 +161,7 @@ impl<'a> Body<'a> {
             _ => return Err(self.expected("an address in brackets", operand)),
         };
         let (space, base) = match (variable, operand) {
+            (Some((Memory { reference: Some(kind), .. }, _)), _) => return Err(invalid!("a {kind} is opaque")),
             (Some((memory, address)), _) => {
                 space.map_or(Ok(()), |space| memory.check_space(space))?;
                 (memory.ir_space(), address)
@@ -164,6 +171,10 @@ impl<'a> Body<'a> {
             }
             (None, Operand::Address(Address { base: Some(name), .. })) => {
                 let space = self.ir_space(space);
+                let holder = self.register(&Operand::Name(name))?.map(|register| register.ty.storage);
+                if space.address_type() == Type::B64 && holder == Some(Type::B32) {
+                    return Err(unsupported!("global and generic addresses in 32 bits"));
+                }
                 (space, self.address_register(name, space.address_type())?)
             }
             _ => (self.ir_space(space), self.emit.constant(self.ir_space(space).address_type(), 0)),

@@ -10,10 +10,11 @@ use super::error::{Error, Failure, Result, invalid, unsupported};
 use super::instructions;
 use super::links::Links;
 use super::operation::Operation;
+use super::reserved::PARAMETER_COPY;
 use super::scope::{Binding, Location, Memory, Register, Scopes};
 use crate::ir::{Access, Block, Function, Op, Slot, SlotData, Space, Terminator, Type, Value, Variable};
 use crate::ptx::ast::{self, FunctionKind, Instruction, Label, Linkage, StateSpace, Statement};
-use crate::ptx::program::{FunctionId, Layout, Unit};
+use crate::ptx::program::{FunctionId, Layout, Unit, inner_key, reference_kind};
 use crate::ptx::{Program, Span};
 
 /// A thread's local memory on a real device.
@@ -106,6 +107,7 @@ impl<'a> Body<'a> {
             let offset = layout.place(end).ok_or_else(|| invalid!("the parameter is too large"))?;
             return self.bind_memory(formal, layout, Location::KernelParameter(offset)).map(|()| None);
         }
+        refuse_reference(formal)?;
         let address = self.emit.build(|builder| builder.function.add_param(builder.block, Type::B32));
         if formal.space != StateSpace::Reg {
             return self.bind_memory(formal, layout, Location::Passed(address)).map(|()| None);
@@ -116,8 +118,9 @@ impl<'a> Body<'a> {
     }
 
     fn bind_memory(&mut self, variable: &'a ast::Variable<'a>, layout: Layout, location: Location) -> Result {
+        let Layout { bytes, element_bytes, .. } = layout;
         let memory =
-            Memory { space: variable.space, location, bytes: layout.bytes, element_bytes: layout.element_bytes };
+            Memory { space: variable.space, location, bytes, element_bytes, reference: reference_kind(variable) };
         self.scopes.bind(variable.name, Binding::Memory(memory))
     }
 
@@ -157,22 +160,19 @@ impl<'a> Body<'a> {
     }
 
     fn declare(&mut self, variable: &'a ast::Variable<'a>) -> Result {
-        match variable.space {
-            StateSpace::Tex => return Err(unsupported!("`.tex` variables inside a function")),
-            // The linker has made room for these, or given their names to the unit.
-            StateSpace::Global | StateSpace::Const => {
-                let Some(&symbol) = self.unit.inner.get(&variable.span.offset) else { return Ok(()) };
-                let memory = self.memory_of(variable.name, symbol)?;
-                return memory.map_or(Ok(()), |memory| self.scopes.bind(variable.name, Binding::Memory(memory)));
-            }
-            _ => {}
+        refuse_reference(variable)?;
+        // The linker has made room for these, or given their names to the unit.
+        if matches!(variable.space, StateSpace::Global | StateSpace::Const) {
+            let Some(&symbol) = self.unit.inner.get(&inner_key(variable)) else { return Ok(()) };
+            let memory = self.memory_of(variable.name, symbol)?;
+            return memory.map_or(Ok(()), |memory| self.scopes.bind(variable.name, Binding::Memory(memory)));
         }
         if variable.initializer.is_some() {
             return Err(invalid!("only a global or constant variable can have an initialiser"));
         }
         if variable.space == StateSpace::Reg {
             if !variable.dimensions.is_empty() {
-                return Err(unsupported!("arrays of registers"));
+                return Err(invalid!("a register cannot be an array"));
             }
             return self.scopes.bind(variable.name, Binding::Declared(variable));
         }
@@ -277,7 +277,8 @@ impl<'a> Body<'a> {
     pub fn parameter_copy(&mut self) -> Result<Bits<'a>> {
         const ALIGN: u32 = 64;
         if !self.is_kernel {
-            return Err(unsupported!("the generic address of a kernel's parameter outside the kernel"));
+            self.links.needs.parameter_copy = true;
+            return Ok(self.emit.load_local_word(PARAMETER_COPY));
         }
         let slot = match self.parameter_copy {
             Some(slot) => slot,
@@ -301,10 +302,12 @@ fn needs_larger_clusters(tuning: &ast::Tuning<'_>) -> bool {
     matches!(tuning, ast::Tuning::Shape(ast::ShapeDirective::ReqNCtaPerCluster, shape) if *shape != [1; 3])
 }
 
+fn refuse_reference(variable: &ast::Variable<'_>) -> Result {
+    let refuse = |kind| Err(invalid!("a {kind} must be at module scope or a kernel's parameter"));
+    reference_kind(variable).map_or(Ok(()), refuse)
+}
+
 fn layout_of(variable: &ast::Variable<'_>) -> Result<Layout> {
-    if variable.count.is_some() {
-        return Err(unsupported!("numbered names except for registers"));
-    }
     Layout::of(variable).map_err(|cause| invalid!("{cause}"))
 }
 

@@ -19,14 +19,10 @@ struct Constant<'a> {
 
 impl<'a> Body<'a> {
     fn constants(&mut self) -> Vec<Constant<'a>> {
-        let mut end = 0u64;
-        let constants = self.program.globals().iter().filter(|(_, global)| global.constant);
-        let locate = constants.map(|(id, constant)| {
-            // The gap keeps the end of one apart from the start of the next.
-            let short = end.wrapping_add(constant.align.into()) & u64::from(constant.align).wrapping_neg();
-            end = short.wrapping_add(constant.bytes);
+        let program = self.program;
+        let locate = program.short_addresses.iter().map(|(&id, &short)| {
             let global = self.links.hidden(self.emit, Hidden::Global(id));
-            Constant { global, short: global.like(short), bytes: constant.bytes }
+            Constant { global, short: global.like(short), bytes: program.globals()[id].bytes }
         });
         locate.collect()
     }

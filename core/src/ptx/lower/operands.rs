@@ -76,10 +76,10 @@ impl<'a> Body<'a> {
             self.read_register(register, ty, Width::Exact, operand)? + offset.cast_unsigned()
         } else {
             let (memory, mut address) = self.variable_address(operand)?;
-            if memory.space == StateSpace::Const && ty.storage >= Type::B32 {
+            if memory.space == StateSpace::Const {
                 address = self.constant_address(address, ty.storage);
-            } else if ty.storage < address.ty() {
-                return Err(unsupported!("an address in {} bits", ty.storage.bits()));
+            } else if ty.storage == Type::B32 && address.ty() == Type::B64 {
+                return Err(unsupported!("an address in 32 bits"));
             }
             address
         };

@@ -7,10 +7,11 @@ use hashbrown::HashMap;
 
 use super::DataType;
 use super::emit::Emitter;
-use super::error::{Result, invalid, unsupported};
+use super::error::{Result, invalid};
 use crate::ir::{Block, Slot, Value, Variable};
 use crate::ptx::Hidden;
 use crate::ptx::ast::{self, BranchTarget, Signature, StateSpace};
+use crate::texture::Kind;
 
 /// A scalar or vector register.
 #[derive(Clone, Copy)]
@@ -23,12 +24,7 @@ pub struct Register {
 
 impl Register {
     pub fn new(emit: &Emitter, declaration: &ast::Variable<'_>) -> Result<Self> {
-        // The IR has nothing as wide as `.b128`, so that is a vector of two halves.
-        let (ty, lanes) = match (declaration.ty, declaration.lanes) {
-            (ast::Type::B128, 1) => (Some(DataType::B64), 2),
-            (ty, lanes) => (DataType::declared(ty), lanes),
-        };
-        let ty = ty.ok_or_else(|| unsupported!("`.{}` registers", declaration.ty.keyword()))?;
+        let (ty, lanes) = Self::shape(declaration.ty, declaration.lanes)?;
         let variable = emit.build(|builder| {
             let first = builder.function.variables.next_key();
             for _ in 0..lanes {
@@ -37,6 +33,15 @@ impl Register {
             first
         });
         Ok(Self { ty, lanes, variable })
+    }
+
+    /// The type and the number of the elements that hold a declared type. The IR has nothing as wide as `.b128`, so
+    /// that is a vector of two halves.
+    pub fn shape(ty: ast::Type, lanes: u8) -> Result<(DataType, u8)> {
+        match (ty, lanes) {
+            (ast::Type::B128, 1) => Ok((DataType::B64, 2)),
+            _ => Ok((DataType::declared(ty).ok_or_else(|| invalid!("the type does not fit a register"))?, lanes)),
+        }
     }
 
     /// Its elements, as scalars.
@@ -54,6 +59,8 @@ pub struct Memory {
     pub location: Location,
     pub bytes: u64,
     pub element_bytes: u32,
+    /// What it refers to, if it is a texture, sampler or surface reference.
+    pub reference: Option<Kind>,
 }
 
 /// Where a variable's address comes from.

@@ -16,7 +16,7 @@ const HEADER: &str = ".version 8.7 .target sm_86 .address_size 64\n";
 /// A module whose kernel `k` has `code` on line 5.
 fn module(code: &str) -> String {
     format!(
-        "{HEADER}.global .u32 g[4]; .const .u32 c; .shared .u32 s; .extern .global .u32 elsewhere;
+        "{HEADER}.global .u32 g[4]; .const .u32 c; .shared .u32 s; .extern .global .u32 elsewhere; .global .texref image;
         .extern .func missing(); .func (.reg .u32 y) f(.reg .u32 x) {{ ret; }} .entry other() {{ ret; }}
         .entry k(.param .u64 n) {{ .reg .pred p; .reg .b16 h; .reg .b32 r<2>; .reg .b64 d; .reg .f32 x; .reg .v2 .b32 v;
 {code}
@@ -95,6 +95,14 @@ fn invalid_code_fails_a_checked_load_and_else_only_its_kernel() {
             "mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 v, v, v, v, r0, 4;",
             "invalid `mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16`: the sparsity selector is a constant below 4",
         ),
+        (".reg .b32 a[2];", "invalid `a`: a register cannot be an array"),
+        (".local .u8 a<2>, a1;", "invalid `a1`: the name is declared twice"),
+        (".local .u8 a<2>; ld.local.u8 h, [a2];", "invalid `ld.local.u8`: `a2` is not declared"),
+        (".global .texref t;", "invalid `t`: a `.texref` must be at module scope or a kernel's parameter"),
+        ("ld.global.u32 r0, [image];", "invalid `ld.global.u32`: a `.texref` is opaque"),
+        ("suq.width.b32 r0, [image];", "invalid `suq.width.b32`: `image` is not a `.surfref`"),
+        ("txq.width.b32 r0, [g];", "invalid `txq.width.b32`: `g` is not a `.texref`"),
+        ("suld.b.1d.b32.trap r0, [d, d, {0}];", "invalid `suld.b.1d.b32.trap`: expected an object and coordinates"),
         ("call other;", "invalid `call`: `other` is not a device function"),
     ] {
         let error = Program::load(module(code), Check::Syntax).expect_err(code);
@@ -119,7 +127,7 @@ fn unsupported_code_fails_only_its_kernel() {
         ("mov.u32 r0, g;", "an address in 32 bits"),
         ("call missing;", "calls of `missing`, which this module does not define"),
         ("ld.global.u32 r0, [elsewhere];", "`elsewhere`, which this module does not define"),
-        ("tex.1d.v2.f16x2.s32 v, [d, d, {0}];", "separate samplers"),
+        ("ld.global.u32 r0, [r1];", "global and generic addresses in 32 bits"),
         (".local .b8 a[0x100000000];", "over 524288 bytes of local memory"),
     ] {
         let program = Program::load(module(code), Check::Syntax).expect(code);
@@ -151,6 +159,14 @@ fn a_bad_top_level_fails_the_load() {
         (".global .u64 a = b;", "`b` is not a function or a global or constant variable of this module"),
         (".global .u8 a[2][0x10000000000] = {{1}, {2}};", "the module's initialisers span over 536870912 bytes"),
         (".global .u64 a[0x100000000][0x100000000];", "the variable is too large"),
+        (".global .u32 a<2>, a1;", "`a1` is defined twice"),
+        (".global .u8 a<4000000000>;", "the numbered names of variables take over 262144 bytes"),
+        (".global .u8 a<30000>, b<30000>;", "the numbered names of variables take over 262144 bytes"),
+        (".const .texref t;", "a `.texref` must be in the `.global` space"),
+        (".global .texref t[0x10000000];", "the module's initialisers span over 536870912 bytes"),
+        (".global .texref t = {1};", "a reference's initialiser lists `member = value` in braces"),
+        (".global .surfref s = {filter_mode = linear};", "a `.surfref` has no member `filter_mode`"),
+        (".global .samplerref s = {addr_mode_0 = linear};", "the value does not suit `addr_mode_0`"),
         (".entry k(.param .b8 a[32765]) { ret; }", "the parameters take over 32764 bytes"),
     ] {
         let error = Program::load(format!("{HEADER}{text}"), Check::Lazy).expect_err(text);
@@ -187,12 +203,13 @@ const FORMS: &str = "add.sat.s32 r0,r0,r1 | mad.wide.u32 d,r0,r1,d | madc.hi.cc.
     | mbarrier.try_wait.parity.shared.b64 p,[s],r0,r1 | cp.async.ca.shared.global [s],[d],8,r0 | alloca.u64 d,d,32
     | cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [s],[d],r0,[r1] | mapa.u64 d,d,r0
     | st.relaxed.gpu.v2.b32 [d],v | ld.volatile.v2.b32 v,[d] | red.max.noftz.v2.f16x2 [d],v | isspacep.param p,d
+    | tex.1d.v2.f16x2.s32 v,[image,d,{r0}] | txq.filter_mode.b32 r0,[image] | istypep.samplerref p,d
     | bar.red.popc.u32 r0,0,p | call (r0),f,(r1) | call (r0),d,(1),t | brx.idx r0,b | bra l | exit";
 const WORDS: &str =
     "pred b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f16 f16x2 bf16 bf16x2 f32 f64 rn rz rm rni sat ftz
     relu approx b128 v8 v2 v4 to global shared local const param volatile relaxed release gpu and lo wide cc L2::cache_hint";
 const OPERANDS: &str =
-    "p !p h r0 d x v v.x g g+4 g[r0] s n f l b t 1 -1 0.5 _ %tid %tid.x %clock64 r0|p {} {h,h} {r0,_}
+    "p !p h r0 d x v v.x g g+4 g[r0] image s n f l b t 1 -1 0.5 _ %tid %tid.x %clock64 r0|p {} {h,h} {r0,_}
     {d,d,d,d} [d] [h] [p] [n] [s+0x7fffffff] [8] () (r0) (v) (p) r0.b7 r0.h3 r0.h32 r0.b7654 -r0";
 
 /// One of [`FORMS`], with a modifier and an operand added or replaced, or with either left alone.

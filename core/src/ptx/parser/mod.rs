@@ -19,6 +19,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::lexer::{Lexer, Token};
+use super::numbered::NumberedNames;
 use super::{Diagnostic, Span};
 
 /// How deep scopes, initialiser lists and constant expressions may each nest.
@@ -28,11 +29,12 @@ type Result<T> = core::result::Result<T, Diagnostic>;
 
 pub(super) struct Parser<'a> {
     lexer: Lexer<'a>,
+    numbered: &'a NumberedNames,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a str, start: Span) -> Self {
-        Self { lexer: Lexer::new(text, start) }
+    pub fn new(text: &'a str, start: Span, numbered: &'a NumberedNames) -> Self {
+        Self { lexer: Lexer::new(text, start), numbered }
     }
 
     fn span(&self) -> Span {

@@ -6,23 +6,38 @@ use alloc::vec::Vec;
 use super::{Parser, Result};
 use crate::ptx::ast::{Attributes, Constant, Initializer, Linkage, Pointer, StateSpace, Symbol, Type, Variable};
 use crate::ptx::lexer::Token;
+use crate::ptx::numbered;
 
 impl<'a> Parser<'a> {
     /// A declaration after its linkage, up to and including the `;`. `expected` describes what else
     /// could have stood here.
     pub(super) fn variables(&mut self, linkage: Option<Linkage>, expected: &str) -> Result<Vec<Variable<'a>>> {
         let common = self.specifiers(linkage, expected)?;
-        let variables = self.separated(|parser| {
+        let mut variables = Vec::new();
+        self.separated(|parser| {
             let mut variable = Variable { span: parser.span(), name: parser.name()?, ..common.clone() };
             variable.count = parser.name_count()?;
             if variable.count.is_none() {
                 variable.dimensions = parser.dimensions()?;
                 variable.initializer = parser.eat(Token::Assign).then(|| parser.initializer(0)).transpose()?;
             }
-            Ok(variable)
+            match variable.count.take_if(|_| variable.space != StateSpace::Reg) {
+                Some(count) => variables.extend(parser.spell_out(variable, count)?),
+                None => variables.push(variable),
+            }
+            Ok(())
         })?;
         self.expect(Token::Semicolon, "`,` or `;`")?;
         Ok(variables)
+    }
+
+    /// A variable for each name of `run<count>`.
+    fn spell_out(&self, run: Variable<'a>, count: u32) -> Result<impl Iterator<Item = Variable<'a>> + use<'a>> {
+        let Some(names) = self.numbered.spell(run.span.offset, run.name, count) else {
+            let cause = format_args!("the numbered names of variables take over {} bytes", numbered::MAX_BYTES);
+            return Err(self.error(run.span, cause));
+        };
+        Ok(names.iter().map(move |name| Variable { name, ..run.clone() }))
     }
 
     pub(super) fn parameter(&mut self) -> Result<Variable<'a>> {

@@ -8,7 +8,7 @@ use crate::ptx::ast::{FlagDirective, Function, ShapeDirective, StateSpace, Tunin
 use crate::ptx::{Definition, Diagnostic, Source};
 
 /// The most that a kernel's parameters may take (11.2.1).
-const MAX_PARAMETER_BYTES: u32 = 32764;
+pub const MAX_PARAMETER_BYTES: u32 = 32764;
 
 /// Where one argument lies in the parameter space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,15 +1,19 @@
 //! Variables in global and constant memory, and their first contents.
 
 use alloc::borrow::Cow;
+use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use zerocopy::IntoBytes;
+
 use super::layout::{extents, scalar_bytes};
-use super::{FunctionId, GlobalId, Layout, Symbol};
+use super::{FunctionId, GlobalId, Layout, Symbol, reference, reference_kind};
 use crate::ptx::ast::{self, Initializer, StateSpace, Variable};
 use crate::ptx::lower::DataType;
+use crate::texture::{Declaration, Kind};
 
 /// The most that a module's initialisers may span together. Nested lists can leave gaps, so the
 /// length of the text does not bound it.
@@ -28,6 +32,8 @@ pub struct Global {
     pub constant: bool,
     /// Whether the host reaches it at the same address.
     pub managed: bool,
+    /// Present if it is a texture, sampler or surface reference.
+    pub(crate) reference: Option<Declaration>,
     pub(in crate::ptx) element_bytes: u32,
     /// The functions whose addresses it starts with.
     pub(in crate::ptx) functions: Vec<FunctionId>,
@@ -53,6 +59,7 @@ impl Global {
             align: layout.align,
             constant: variable.space == StateSpace::Const,
             managed: variable.attributes.managed,
+            reference: reference_kind(variable).map(Declaration::new),
             element_bytes: layout.element_bytes,
             functions: Vec::new(),
             initial: Vec::new(),
@@ -74,20 +81,36 @@ impl Global {
         }
         bytes
     }
+
+    pub(crate) fn reference_kind(&self) -> Option<Kind> {
+        self.reference.map(|declaration| declaration.kind)
+    }
+
+    pub(super) fn starts_with_address_of(&self, variable: GlobalId) -> bool {
+        self.relocations.iter().any(|relocation| relocation.target == variable)
+    }
 }
 
 /// Evaluates initialisers.
 pub struct Filler<'a> {
     /// What a name stands for where the variable is declared.
     pub find: &'a dyn Fn(&str) -> Option<Symbol>,
+    /// Those of the program's constants.
+    pub short_addresses: &'a BTreeMap<GlobalId, u64>,
     /// What is left of [`MAX_INITIAL_BYTES`].
     pub room: &'a mut usize,
 }
 
 impl Filler<'_> {
     pub fn fill(&mut self, global: &mut Global, variable: &Variable<'_>) -> Result<(), String> {
-        let Some(initializer) = &variable.initializer else { return Ok(()) };
-        self.nested(global, variable.ty, initializer, &extents(variable).collect::<Vec<_>>(), 0..global.bytes)?;
+        if let Some(declaration) = &mut global.reference {
+            variable.initializer.iter().try_for_each(|initializer| reference::initialise(declaration, initializer))?;
+            let descriptor = declaration.descriptor();
+            self.check_room(global.bytes, 0)?;
+            global.initial = descriptor.as_bytes().repeat(global.bytes as usize / size_of_val(&descriptor));
+        } else if let Some(initializer) = &variable.initializer {
+            self.nested(global, variable.ty, initializer, &extents(variable).collect::<Vec<_>>(), 0..global.bytes)?;
+        }
         *self.room -= global.initial.len();
         Ok(())
     }
@@ -135,8 +158,11 @@ impl Filler<'_> {
                 global.functions.push(function);
                 self.write(global, at, &function.address().wrapping_add_signed(symbol.offset).to_le_bytes()[part])?;
             }
-            Some(Symbol::Global(_)) if part.len() == 4 => {
-                return Err(format!("Cutover does not support the address of `{name}` in 32 bits"));
+            Some(Symbol::Global(target))
+                if let Some(short) =
+                    self.short_addresses.get(&target).filter(|_| part.len() == 4 && !symbol.generic) =>
+            {
+                self.write(global, at, &short.wrapping_add_signed(symbol.offset).to_le_bytes()[part])?;
             }
             Some(Symbol::Global(target)) => {
                 let offset = self.write(global, at, &[0; 8][part.clone()])?;
@@ -150,10 +176,15 @@ impl Filler<'_> {
 
     /// Adds bytes beyond those written so far, and gives their offset.
     fn write(&self, global: &mut Global, at: u64, bytes: &[u8]) -> Result<usize, String> {
-        let offset = usize::try_from(at).ok().filter(|offset| offset.saturating_add(bytes.len()) <= *self.room);
-        let offset = offset.ok_or_else(|| format!("the module's initialisers span over {MAX_INITIAL_BYTES} bytes"))?;
+        let offset = self.check_room(at, bytes.len())?;
         global.initial.resize(offset, 0);
         global.initial.extend_from_slice(bytes);
         Ok(offset)
+    }
+
+    /// Checks that a variable's contents can go on for `bytes` after an offset, and gives that.
+    fn check_room(&self, at: u64, bytes: usize) -> Result<usize, String> {
+        let offset = usize::try_from(at).ok().filter(|offset| offset.saturating_add(bytes) <= *self.room);
+        offset.ok_or_else(|| format!("the module's initialisers span over {MAX_INITIAL_BYTES} bytes"))
     }
 }

@@ -1,6 +1,7 @@
 //! Declarations inside functions that outlive a call: global and constant variables, and the names
 //! of what is defined elsewhere. They must be known at load, when bodies are otherwise left unread.
 
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use hashbrown::HashMap;
@@ -14,6 +15,15 @@ pub struct Inner<'a> {
     /// Functions and `.extern` variables, as if they stood at the top level.
     pub references: Vec<Item<'a, Definition>>,
     pub variables: Vec<InnerVariable<'a>>,
+}
+
+/// What tells a variable in a function from the others: the offset of its declaration, and its name, since
+/// numbered names share a declaration.
+pub type InnerKey = (u32, String);
+
+/// The key of a variable in a function.
+pub fn inner_key(variable: &Variable<'_>) -> InnerKey {
+    (variable.span.offset, variable.name.into())
 }
 
 /// A global or constant variable that a function defines.

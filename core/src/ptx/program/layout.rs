@@ -1,6 +1,8 @@
 //! Sizes and alignments of variables.
 
-use crate::ptx::ast::{Initializer, Type, Variable};
+use super::reference_kind;
+use crate::ptx::ast::{Initializer, StateSpace, Type, Variable};
+use crate::texture::Descriptor;
 
 /// The room that a variable takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,15 +18,18 @@ pub struct Layout {
 impl Layout {
     /// Of a declaration. An initialiser's length stands in for a missing extent.
     pub fn of(variable: &Variable<'_>) -> Result<Self, &'static str> {
-        if variable.count.is_some() {
-            return Err("Cutover does not support numbered names except for registers");
-        }
-        let element_bytes = scalar_bytes(variable.ty) * u32::from(variable.lanes);
-        let bytes = extents(variable).try_fold(u64::from(scalar_bytes(variable.ty)), u64::checked_mul);
+        let (scalar_bytes, natural_align) = match reference_kind(variable) {
+            Some(_) if variable.space != StateSpace::Param => {
+                (size_of::<Descriptor>() as u32, align_of::<Descriptor>() as u32)
+            }
+            _ => (scalar_bytes(variable.ty), scalar_bytes(variable.ty)),
+        };
+        let lanes = u32::from(variable.lanes);
+        let bytes = extents(variable).try_fold(u64::from(scalar_bytes), u64::checked_mul);
         Ok(Self {
             bytes: bytes.ok_or("the variable is too large")?,
-            align: variable.align.unwrap_or(1).max(element_bytes.next_power_of_two()),
-            element_bytes,
+            align: variable.align.unwrap_or(1).max(natural_align * lanes),
+            element_bytes: scalar_bytes * lanes,
         })
     }
 

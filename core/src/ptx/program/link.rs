@@ -11,10 +11,10 @@ use hashbrown::hash_map::Entry as MapEntry;
 use hashbrown::{HashMap, HashSet};
 
 use super::global::{Filler, MAX_INITIAL_BYTES};
-use super::inner::{Inner, InnerVariable};
+use super::inner::{Inner, InnerKey, InnerVariable, inner_key};
 use super::symbols::Routine;
-use super::{Entry, Global, Layout, Program, Prototype, Symbol, Unit, library};
-use crate::ptx::ast::{Function, FunctionKind, Item, Linkage, Module, StateSpace, Type, Variable};
+use super::{Entry, Global, GlobalId, Layout, Program, Prototype, Symbol, Unit, library, reference_kind};
+use crate::ptx::ast::{Function, FunctionKind, Item, Linkage, Module, StateSpace, Variable};
 use crate::ptx::{Check, Definition, Diagnostic, Source, Span};
 
 type Result<T = ()> = core::result::Result<T, Diagnostic>;
@@ -121,7 +121,8 @@ impl<'a> Input<'a> {
 
 /// The number in a module's target, if its header is one that we can run.
 fn target_of(module: &Module<'_, Definition>) -> core::result::Result<u32, &'static str> {
-    if module.address_size != Some(64) {
+    // The manual's default is 32 bits, but that of ptxas is the machine's size.
+    if module.address_size == Some(32) {
         return Err("Cutover does not support 32-bit addresses; the module needs `.address_size 64`");
     }
     if module.targets.contains(&"map_f64_to_f32") {
@@ -180,7 +181,7 @@ fn choose_definitions<'a>(inputs: &[Input<'a>]) -> Result<HashMap<&'a str, Winne
 struct Table {
     target: u32,
     symbols: HashMap<String, Symbol>,
-    inner: HashMap<u32, Symbol>,
+    inner: HashMap<InnerKey, Symbol>,
 }
 
 struct Linker<'a> {
@@ -220,7 +221,7 @@ impl<'a> Linker<'a> {
             }
         }
         for InnerVariable { variable, .. } in &input.inner_variables {
-            table.inner.insert(variable.span.offset, self.add_variable(input, variable)?);
+            table.inner.insert(inner_key(variable), self.add_variable(input, variable)?);
         }
         Ok(table)
     }
@@ -237,23 +238,37 @@ impl<'a> Linker<'a> {
     }
 
     fn add_variable(&mut self, input: &Input<'_>, variable: &Variable<'_>) -> Result<Symbol> {
-        Ok(match (variable.space, variable.ty) {
-            (StateSpace::Tex, _) | (_, Type::TexRef | Type::SamplerRef | Type::SurfRef) => {
-                Symbol::Unsupported("texture, sampler and surface references")
-            }
-            (StateSpace::Shared, _) if variable.linkage == Some(Linkage::Extern) => {
+        if let Some(kind) =
+            reference_kind(variable).filter(|_| !matches!(variable.space, StateSpace::Global | StateSpace::Tex))
+        {
+            return Err(input.source.error(variable.span, format_args!("a {kind} must be in the `.global` space")));
+        }
+        Ok(match variable.space {
+            StateSpace::Shared if variable.linkage == Some(Linkage::Extern) => {
                 Symbol::DynamicShared(input.layout(variable)?)
             }
             _ if variable.linkage == Some(Linkage::Extern) => Symbol::Undefined,
-            (StateSpace::Shared, _) => {
+            StateSpace::Shared => {
                 self.shared_variables += 1;
                 Symbol::Shared(self.shared_variables, input.layout(variable)?)
             }
-            (StateSpace::Global | StateSpace::Const, _) => {
-                Symbol::Global(self.program.globals.push(Global::new(variable, input.layout(variable)?)))
+            StateSpace::Global | StateSpace::Const | StateSpace::Tex => {
+                Symbol::Global(self.add_global(Global::new(variable, input.layout(variable)?)))
             }
             _ => Symbol::Unsupported("registers, parameters and local variables outside a function"),
         })
+    }
+
+    fn add_global(&mut self, global: Global) -> GlobalId {
+        let Program { globals, short_addresses, .. } = &mut self.program;
+        if global.constant {
+            let end =
+                short_addresses.last_key_value().map_or(0, |(&last, start)| start.wrapping_add(globals[last].bytes));
+            // The gap keeps the end of one apart from the start of the next.
+            let align = u64::from(global.align);
+            short_addresses.insert(globals.next_key(), end.wrapping_add(align) & align.wrapping_neg());
+        }
+        globals.push(global)
     }
 
     /// Gives a meaning to the names that a unit does not define, or whose definition there lost.
@@ -295,9 +310,10 @@ impl<'a> Linker<'a> {
             let cause = "only a global or constant variable defined here can have an initialiser";
             return Err(input.source.error(variable.span, cause));
         }
+        let Program { globals, short_addresses, .. } = &mut self.program;
         let mut fill = |variable: &Variable<'_>, symbol, find: &dyn Fn(&str) -> Option<Symbol>| match symbol {
-            Symbol::Global(global) => Filler { find, room: &mut *room }
-                .fill(&mut self.program.globals[global], variable)
+            Symbol::Global(global) => Filler { find, short_addresses, room: &mut *room }
+                .fill(&mut globals[global], variable)
                 .map_err(|cause| input.source.error(variable.span, cause)),
             _ => Ok(()),
         };
@@ -306,8 +322,8 @@ impl<'a> Linker<'a> {
             fill(variable, table.symbols[variable.name], &at_top)?;
         }
         for InnerVariable { variable, neighbours } in &input.inner_variables {
-            let find = |name: &str| neighbours.get(name).map(|offset| table.inner[offset]).or_else(|| at_top(name));
-            fill(variable, table.inner[&variable.span.offset], &find)?;
+            let neighbour = |name: &str| neighbours.get(name).map(|&offset| table.inner[&(offset, name.into())]);
+            fill(variable, table.inner[&inner_key(variable)], &|name| neighbour(name).or_else(|| at_top(name)))?;
         }
         Ok(())
     }

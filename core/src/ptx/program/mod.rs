@@ -9,9 +9,11 @@ mod inner;
 mod layout;
 mod library;
 mod link;
+mod reference;
 mod symbols;
 mod uses;
 
+use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
@@ -19,13 +21,18 @@ use alloc::{format, vec};
 use cranelift_entity::{PrimaryMap, entity_impl};
 use hashbrown::HashMap;
 
+pub(crate) use entry::MAX_PARAMETER_BYTES;
 pub use entry::{Entry, Parameter};
 pub use global::Global;
+use inner::InnerKey;
+pub(super) use inner::inner_key;
 pub(super) use layout::Layout;
+pub(super) use reference::reference_kind;
 use symbols::Routine;
 pub(super) use symbols::{Formal, FunctionId, Prototype, Symbol};
 
 use super::{Check, Diagnostic, Source, lower};
+use crate::texture::Kind;
 use crate::{image, ir};
 
 /// A variable of a [`Program`] in global or constant memory.
@@ -79,8 +86,8 @@ pub(super) struct Unit {
     /// The compute capability that it is written for: 86 for `sm_86`.
     pub target: u32,
     pub symbols: HashMap<String, Symbol>,
-    /// The global and constant variables that its functions define, by the offsets of their names.
-    pub inner: HashMap<u32, Symbol>,
+    /// The global and constant variables that its functions define.
+    pub inner: HashMap<InnerKey, Symbol>,
     /// Whether the text is the driver's own.
     pub is_library: bool,
 }
@@ -90,6 +97,8 @@ pub(super) struct Unit {
 pub struct Program {
     entries: Vec<Entry>,
     globals: PrimaryMap<GlobalId, Global>,
+    /// Where each constant would be if they lay one after another, for kernels that keep such addresses in 32 bits.
+    pub(super) short_addresses: BTreeMap<GlobalId, u64>,
     /// What the host finds by name: a definition with linkage, or else the first without.
     names: HashMap<String, Symbol>,
     /// The user's texts, then those of the driver's library that they use.
@@ -161,10 +170,20 @@ impl Program {
 
     /// The variable in global or constant memory with a name.
     pub fn find_global(&self, name: &str) -> Option<GlobalId> {
-        match self.names.get(name)? {
-            Symbol::Global(global) => Some(*global),
+        self.find_variable(name, None)
+    }
+
+    /// The reference of some kind with a name, or with no kind the plain variable.
+    pub(crate) fn find_variable(&self, name: &str, kind: Option<Kind>) -> Option<GlobalId> {
+        match *self.names.get(name)? {
+            Symbol::Global(global) if self.globals[global].reference_kind() == kind => Some(global),
             _ => None,
         }
+    }
+
+    /// Whether a variable's address is in the first contents of any.
+    pub(crate) fn is_in_initialiser(&self, variable: GlobalId) -> bool {
+        self.globals.values().any(|global| global.starts_with_address_of(variable))
     }
 
     /// Turns one of [`Program::kernels`] into IR.

@@ -171,14 +171,19 @@ fn pass<'a>(body: &mut Body<'a>, formal: Formal, operand: &Operand<'a>) -> Resul
         return Ok((body.start_of(memory), None));
     }
     let register = body.register(operand)?;
-    let ty = register.map(|register| register.ty).or(DataType::declared(formal.ty));
-    let ty = ty.ok_or_else(|| unsupported!("`.{}` arguments", formal.ty.keyword()))?;
-    let bytes = u64::from(ty.storage.bytes()) * register.map_or(1, |register| register.lanes.into());
+    let (ty, lanes) = match register {
+        Some(register) => (register.ty, register.lanes),
+        None => Register::shape(formal.ty, 1)?,
+    };
+    let bytes = u64::from(ty.storage.bytes()) * u64::from(lanes);
     check_size(bytes)?;
     let address = body.slot_address(body.add_slot(bytes, ALIGN)?);
     if register.is_none() && *operand != Operand::Sink {
         let value = body.read(operand, ty)?.resize(ty.storage.max(Type::B8));
-        body.emit.effect(Op::Store(Access::weak(Space::Local, address.value, 0), value.value));
+        // As in `mov.b128`, a constant has no upper half.
+        for (offset, half) in [(0, value), (8, value.like(0))].into_iter().take(lanes.into()) {
+            body.emit.effect(Op::Store(Access::weak(Space::Local, address.value, offset), half.value));
+        }
     }
     Ok((address, register))
 }

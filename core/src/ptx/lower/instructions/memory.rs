@@ -46,6 +46,8 @@ struct Transfer {
     ty: DataType,
     lanes: usize,
     space: Option<StateSpace>,
+    /// Whether it names the kernel's parameters, which in a device function is not the default.
+    of_kernel: bool,
     order: Order,
     scope: Scope,
 }
@@ -67,7 +69,7 @@ impl Transfer {
         } else {
             (operation.ty(TYPES)?, operation.choice(&LANES).unwrap_or(1))
         };
-        Ok(Self { ty, lanes, space: operation.space(), order, scope })
+        Ok(Self { ty, lanes, of_kernel: operation.has("param::entry"), space: operation.space(), order, scope })
     }
 
     /// Takes one of a weak access's cache operators. Some of them reach memory every time.
@@ -87,8 +89,8 @@ impl Transfer {
 
     fn access<'a>(&self, body: &mut Body<'a>, operand: &Operand<'a>) -> Result<Access> {
         let access = body.access(operand, self.space)?;
-        Ok(if access.space == Space::Param {
-            access
+        Ok(if access.space == Space::Param || self.of_kernel {
+            Access { space: Space::Param, ..access }
         } else {
             Access { order: self.order, scope: self.scope, ..access }
         })

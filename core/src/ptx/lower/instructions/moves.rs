@@ -90,12 +90,14 @@ pub fn convert_address<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -
         return Err(unsupported!("generic addresses in 32 bits"));
     }
     let [destination, source] = operation.operands()?;
+    let mut space = if declared == StateSpace::Param { Space::Param } else { body.ir_space(Some(declared)) };
     if let Operand::Name(name) | Operand::Offset(name, _) | Operand::Element(name, _) = source
         && let Some(memory) = body.memory(name)?
     {
         memory.check_space(declared)?;
+        space = memory.ir_space();
     }
-    let (space, address) = (body.ir_space(Some(declared)), body.read(source, ty)?);
+    let address = body.read(source, ty)?;
     let within = address.resize(space.address_type());
     let emit = body.emit;
     let generic = |space, address: Bits<'a>| emit.push(Op::ToGeneric(space, address.value), Type::B64);

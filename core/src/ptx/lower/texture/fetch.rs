@@ -14,6 +14,7 @@ use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::numeric::{Format, Rounding};
 use crate::ptx::lower::operands::Width;
 use crate::ptx::lower::operation::Operation;
+use crate::texture::Kind;
 
 const GEOMETRIES: &[&str] = &["1d", "2d", "3d", "a1d", "a2d", "cube", "acube", "2dms", "a2dms"];
 /// The ways to choose a level, and how many operands each takes.
@@ -68,7 +69,7 @@ fn sampler<'a>(
     site: &Operand<'a>,
     options: &[Operand<'a>],
 ) -> Result<Sampler<'a>> {
-    let site = geometry.site(body, site)?;
+    let site = geometry.site(body, Kind::Texture, site)?;
     let (offsets, depth) = match options {
         [] => (None, None),
         [offsets] if matches!(offsets, Operand::Vector(_)) || body.lanes(offsets)? > 1 => (Some(offsets), None),

@@ -1,4 +1,4 @@
-//! The operand `[object, coordinates]`.
+//! The operand `[object, coordinates]`, or `[texture, sampler, coordinates]`.
 
 use alloc::vec::Vec;
 
@@ -7,9 +7,13 @@ use crate::ptx::ast::Operand;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
 use crate::ptx::lower::emit::Bits;
-use crate::ptx::lower::error::{Result, invalid, unsupported};
+use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::operands::Width;
 use crate::ptx::lower::operation::Operation;
+use crate::texture::Kind;
+
+/// What has a filter and address modes.
+pub const SAMPLERS: &[Kind] = &[Kind::Sampler, Kind::Texture];
 
 /// What an instruction's coordinates mean.
 #[derive(Clone, Copy)]
@@ -24,6 +28,7 @@ pub struct Geometry {
 /// An object, and a place in it.
 pub struct Site<'a> {
     pub object: Object<'a>,
+    pub sampler: Option<Object<'a>>,
     pub layer: Option<Bits<'a>>,
     pub point: Vec<Bits<'a>>,
 }
@@ -40,25 +45,33 @@ impl Geometry {
         Ok(Self { axes, layered: shape != word, cube: shape == "cube", multisampled: shape == "2dms" })
     }
 
-    pub fn site<'a>(self, body: &mut Body<'a>, operand: &Operand<'a>) -> Result<Site<'a>> {
-        let (handle, coordinates) = match operand {
+    pub fn site<'a>(self, body: &mut Body<'a>, kind: Kind, operand: &Operand<'a>) -> Result<Site<'a>> {
+        let (handle, sampler, coordinates) = match operand {
             Operand::Coordinates(parts) => match &parts[..] {
-                [handle, coordinates] => (handle, coordinates),
-                [_, _, _] => return Err(unsupported!("separate samplers")),
+                [handle, coordinates] => (handle, None, coordinates),
+                [handle, sampler, coordinates] if kind == Kind::Texture => (handle, Some(sampler), coordinates),
                 _ => return Err(invalid!("expected an object and coordinates")),
             },
             _ => return Err(invalid!("expected an object and coordinates, in brackets")),
         };
-        let object = object(body, handle)?;
+        let sampler = sampler.map(|sampler| object(body, SAMPLERS, sampler)).transpose()?;
+        let object = object(body, &[kind], handle)?;
         // Every texture has one sample, so its number does not matter.
         let indices = usize::from(self.layered) + usize::from(self.multisampled);
         let mut values = leading(body, coordinates, indices + self.axes)?;
         let point = values.split_off(indices);
-        Ok(Site { object, layer: self.layered.then(|| values[0]), point })
+        Ok(Site { object, sampler, layer: self.layered.then(|| values[0]), point })
     }
 }
 
-pub fn object<'a>(body: &mut Body<'a>, handle: &Operand<'a>) -> Result<Object<'a>> {
+/// A handle in a register, or a reference of one of some kinds.
+pub fn object<'a>(body: &mut Body<'a>, kinds: &[Kind], handle: &Operand<'a>) -> Result<Object<'a>> {
+    if let Operand::Name(name) = handle
+        && let Some(memory) = body.memory(name)?
+        && !memory.reference.is_some_and(|kind| kinds.contains(&kind))
+    {
+        return Err(invalid!("`{name}` is not a {}", kinds[0]));
+    }
     Ok(Object { emit: body.emit, handle: body.read(handle, DataType::B64)? })
 }
 

@@ -19,7 +19,7 @@ macro_rules! field {
 
 pub(super) use field;
 
-/// A texture or a surface.
+/// A texture, a sampler or a surface.
 #[derive(Clone, Copy)]
 pub struct Object<'e> {
     pub emit: &'e Emitter,

@@ -14,7 +14,7 @@ use super::texel::{self, Texel, floor, to_float};
 use crate::ir::{Binary, Unary};
 use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::numeric::approximate::log2;
-use crate::texture::{AddressMode, CUBE_FACES};
+use crate::texture::{AddressMode, CUBE_FACES, Conversion};
 
 /// A filter's weights have eight fractional bits.
 const WEIGHT_STEPS: f64 = 256.0;
@@ -24,6 +24,8 @@ const FAR: f64 = (1 << 30) as f64;
 /// A lookup at one place in one texture.
 pub struct Sampler<'e> {
     object: Object<'e>,
+    /// What gives the filter and the address modes in place of the texture.
+    separate: Option<Object<'e>>,
     /// The first slice of the layer, if there are layers.
     first_slice: Bits<'e>,
     /// For a cube, the face and the direction.
@@ -60,10 +62,11 @@ impl<'e> Between<'e> {
 
 impl<'e> Sampler<'e> {
     pub fn new(geometry: Geometry, site: Site<'e>, offsets: Option<Vec<Bits<'e>>>, depth: Option<Bits<'e>>) -> Self {
-        let Site { object, layer, mut point } = site;
+        let Site { object, sampler: separate, layer, mut point } = site;
         let zero = object.emit.word(0);
         let mut first_slice = layer.map_or(zero, |layer| layer.umin(field!(object, layers).smax(1) - 1));
-        let mut normalised = field!(object, normalised_coordinates).ne(0);
+        let normalises = |object: Object<'e>| field!(object, normalised_coordinates).ne(0);
+        let mut normalised = separate.map_or(normalises(object), |sampler| normalises(object) & normalises(sampler));
         let cube = geometry.cube.then(|| {
             let direction = [point[0], point[1], point[2]];
             let face = Face::toward(direction);
@@ -72,7 +75,7 @@ impl<'e> Sampler<'e> {
             (face, direction)
         });
         let offsets = offsets.unwrap_or_else(|| vec![zero; point.len()]);
-        Self { object, first_slice, cube, point, offsets, depth, normalised }
+        Self { object, separate, first_slice, cube, point, offsets, depth, normalised }
     }
 
     /// The texel at integer coordinates.
@@ -123,7 +126,7 @@ impl<'e> Sampler<'e> {
     }
 
     fn add_level(&self, level: Level<'e>, level_weight: Bits<'e>, sums: [Mutable<'e>; 4]) {
-        let filters = field!(self.object, filters_texels);
+        let filters = self.filters_texels();
         let axes = self.locate(level, filters.ne(0));
         count_up_to(self.object.emit, filters * ((1 << axes.len()) - 1), |corner| {
             let steps: Vec<_> = (0..axes.len() as u64).map(|axis| (corner >> axis) & 1).collect();
@@ -152,12 +155,22 @@ impl<'e> Sampler<'e> {
         (0..self.point.len()).map(along).collect()
     }
 
+    /// 1 or 0. As the driver settles for a texture's own choice, integers are not filtered.
+    fn filters_texels(&self) -> Bits<'e> {
+        match self.separate {
+            Some(sampler) => field!(sampler, filters_texels).unless(self.object.converts(Conversion::Integer), 0),
+            None => field!(self.object, filters_texels),
+        }
+    }
+
     fn has_mode(&self, axis: usize, mode: AddressMode) -> Bits<'e> {
-        field!(self.object, address_modes[axis]).eq(mode as u64)
+        field!(self.separate.unwrap_or(self.object), address_modes[axis]).eq(mode as u64)
     }
 
     fn repeats(&self, axis: usize) -> Bits<'e> {
-        self.has_mode(axis, AddressMode::Wrap) | self.has_mode(axis, AddressMode::Mirror)
+        let repeats = self.has_mode(axis, AddressMode::Wrap) | self.has_mode(axis, AddressMode::Mirror);
+        // The driver has settled a texture's own modes.
+        if self.separate.is_some() { repeats & self.normalised } else { repeats }
     }
 
     /// Brings indices inside along the axes that wrap or mirror.
@@ -197,7 +210,7 @@ impl<'e> Sampler<'e> {
         let size = to_float(level.size[0]);
         let direction = face.direction([indices[0], indices[1]].map(|index| to_float(index).fadd(0.5).fdiv(size)));
         let beyond = Face::toward(direction);
-        let crosses = (field!(self.object, seamless) & field!(self.object, filters_texels)).ne(0);
+        let crosses = (field!(self.object, seamless) & self.filters_texels()).ne(0);
         for (index, along) in indices.iter_mut().zip(beyond.project(direction)) {
             *index = index.unless(crosses, floor(along.fmul(size)));
         }

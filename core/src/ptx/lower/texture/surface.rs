@@ -12,6 +12,7 @@ use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::operands::Width;
 use crate::ptx::lower::operation::Operation;
+use crate::texture::Kind;
 
 const UNLAYERED: &[&str] = &["1d", "2d", "3d"];
 const GEOMETRIES: &[&str] = &["1d", "2d", "3d", "a1d", "a2d"];
@@ -32,7 +33,7 @@ pub fn load<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result {
     operation.word(&["ca", "cg", "cs", "cv"]);
     let (ty, lanes, bytes) = take_vector(operation, TYPES)?;
     let [destination, site] = operation.operands()?;
-    let site = Geometry::take(operation, GEOMETRIES)?.site(body, site)?;
+    let site = Geometry::take(operation, GEOMETRIES)?.site(body, Kind::Surface, site)?;
     let emit = body.emit;
     let values: Vec<_> = (0..lanes).map(|_| Mutable::new(emit, emit.constant(ty.storage, 0))).collect();
     access(body, operation, &site, emit.word(bytes), false, |address| {
@@ -50,7 +51,7 @@ pub fn store<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result {
     operation.word(&["wb", "cg", "cs", "wt"]);
     let (ty, lanes, bytes) = take_vector(operation, if formatted { &["b32"] } else { TYPES })?;
     let [site, source] = operation.operands()?;
-    let site = Geometry::take(operation, GEOMETRIES)?.site(body, site)?;
+    let site = Geometry::take(operation, GEOMETRIES)?.site(body, Kind::Surface, site)?;
     let values = body.read_vector(source, ty, Width::OrWider, lanes)?;
     let emit = body.emit;
     if formatted {
@@ -83,7 +84,7 @@ pub fn reduce<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result 
         _ => &["b32"],
     })?;
     let [site, source] = operation.operands()?;
-    let site = Geometry::take(operation, UNLAYERED)?.site(body, site)?;
+    let site = Geometry::take(operation, UNLAYERED)?.site(body, Kind::Surface, site)?;
     let (emit, value) = (body.emit, body.read(source, ty)?.value);
     let is_signed = if by_sample { field!(site.object, sign_bit) } else { emit.word(ty.is_signed().into()) }.ne(0);
     access(body, operation, &site, emit.word(ty.storage.bytes()), by_sample, |address| {
