@@ -17,6 +17,7 @@ mod modules;
 mod peers;
 mod process;
 mod queries;
+mod stepwise;
 mod stream_attributes;
 mod streams;
 mod stress;
@@ -48,6 +49,7 @@ fn main() -> ExitCode {
         modules::tests(),
         peers::tests(),
         process::tests(),
+        stepwise::tests(),
         stream_attributes::tests(),
         queries::tests(),
         streams::tests(),

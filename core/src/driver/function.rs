@@ -13,6 +13,7 @@ use super::error::require;
 use super::library::Libraries;
 use super::limits::check_cache_preference;
 use super::module::Addresses;
+use super::stepwise::Steps;
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, ModuleHandle, Result};
 
 /// What every kernel is said to use, as the backends have no register file. NVIDIA's compiler raises any
@@ -119,6 +120,7 @@ pub(super) struct Function {
     pub lazy: Arc<LazyKernel>,
     pub addresses: Arc<Addresses>,
     pub ready: Option<Ready>,
+    pub steps: Steps,
     settings: Settings,
 }
 
@@ -272,6 +274,7 @@ impl Driver {
             lazy: state.libraries.kernel(kernel)?.lazy.clone(),
             addresses: module.addresses.clone(),
             ready: None,
+            steps: Steps::default(),
             settings: Settings::default(),
         }))
     }

@@ -50,6 +50,8 @@ handles! {
     ArrayHandle;
     /// A `CUmipmappedArray`.
     MipmapHandle;
+    /// A `CUtexref` or a `CUsurfref`.
+    ReferenceHandle;
 }
 
 impl StreamHandle {

@@ -154,7 +154,7 @@ impl Driver {
         let slots = params.get_mut(compiled.hidden_offset..).unwrap_or_default().as_chunks_mut().0;
         for (slot, hidden) in slots.iter_mut().zip(&compiled.hidden) {
             *slot = u64::to_le_bytes(match *hidden {
-                Hidden::Global(global) => function.addresses[global],
+                Hidden::Global(global) => resources.textures.references.resolve(function.addresses[global])?,
                 Hidden::GridBarrier if cooperative => {
                     resources.streams.get(key, &context.device, &self.handles)?.grid_barrier(&context.device)?
                 }

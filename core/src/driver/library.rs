@@ -106,10 +106,11 @@ impl Driver {
         let shared = state.libraries.shared_variables(library)?.take().unwrap_or_default();
         let kernels = state.libraries.remove(library);
         let mut variables: Vec<_> = shared.values().filter_map(|&start| state.allocations.remove(start)).collect();
-        let mut users = Vec::new();
+        let (mut users, mut descriptors) = (Vec::new(), Vec::new());
         for context in state.contexts.iter_mut() {
             if let Some(module) = context.resources.modules.remove(library) {
                 users.push(context.handle);
+                descriptors.extend(context.resources.textures.references.remove_all_of(module.handle));
                 variables.extend(module.block.and_then(|start| state.allocations.remove(start)));
             }
         }
@@ -118,7 +119,7 @@ impl Driver {
         });
         drop(guard);
         queues.iter().for_each(|queue| queue.synchronize());
-        drop((kernels, variables));
+        drop((kernels, variables, descriptors));
         Ok(())
     }
 

@@ -31,6 +31,7 @@ mod output;
 mod owned;
 mod peer;
 mod physical;
+mod stepwise;
 mod storage;
 mod stream;
 mod stream_attributes;
@@ -50,7 +51,7 @@ pub use event::EventFlags;
 pub use function::{FunctionAttribute, SharedMemoryMode, Subject};
 pub use handle::{
     ArrayHandle, ContextHandle, EventHandle, FunctionHandle, KernelHandle, LibraryHandle, LinkHandle, MipmapHandle,
-    ModuleHandle, PhysicalHandle, PoolHandle, StreamHandle,
+    ModuleHandle, PhysicalHandle, PoolHandle, ReferenceHandle, StreamHandle,
 };
 pub use launch::{Arguments, Shape};
 pub use launch_options::{LaunchAttribute, LaunchOptions};
@@ -63,7 +64,7 @@ pub use memory::{
 pub use physical::PhysicalDevice;
 pub use stream::{StreamFlags, StreamInfo};
 pub use stream_attributes::{AccessPolicyWindow, PRIORITIES, StreamAttributes};
-pub use texture::{ArrayDescriptor, Resource, Sampling, TextureDescription, View};
+pub use texture::{ArrayDescriptor, Binding, Resource, Sampling, Setting, TextureDescription, View};
 pub use transfer::{Completion, Extent, Fill, Pageable, Place};
 pub use value::{Condition, Value, ValueOperation};
 

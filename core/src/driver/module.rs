@@ -41,6 +41,10 @@ impl Modules {
         self.by_library.get(&library).ok_or(Error::InvalidHandle)
     }
 
+    pub fn library_of(&self, module: ModuleHandle) -> Option<LibraryHandle> {
+        self.libraries.get(&module).copied()
+    }
+
     pub fn has_function(&self, function: FunctionHandle) -> bool {
         self.kernels.contains_key(&function)
     }

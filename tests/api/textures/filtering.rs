@@ -83,16 +83,6 @@ fn wild_coordinates_stay_inside() {
     }
 }
 
-/// A mipmap whose level `n` holds `16 n` everywhere.
-fn graded_mipmap(size: [u64; 3], flags: u64) -> u64 {
-    let mipmap = get!(u64, cuMipmappedArrayCreate(&descriptor(size, (F32, 1), flags), 4));
-    for level in 0..4 {
-        let texels = (size[0] >> level) * (size[1] >> level).max(1) * size[2].max(1);
-        upload(get!(u64, cuMipmappedArrayGetLevel(mipmap, level)), &vec![16.0 * level as f32; texels as usize]);
-    }
-    mipmap
-}
-
 fn levels_are_chosen_and_blended() {
     let _context = Context::new();
     let mipmap = of_mipmap(graded_mipmap([8, 4, 0], 0));

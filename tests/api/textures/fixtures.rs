@@ -128,6 +128,16 @@ pub fn array<T: IntoBytes + Immutable>(size: [u64; 3], format: Format, flags: u6
     array
 }
 
+/// A mipmap whose level `n` holds `16 n` everywhere.
+pub fn graded_mipmap(size: [u64; 3], flags: u64) -> u64 {
+    let mipmap = get!(u64, cuMipmappedArrayCreate(&descriptor(size, (F32, 1), flags), 4));
+    for level in 0..4 {
+        let texels = (size[0] >> level) * (size[1] >> level).max(1) * size[2].max(1);
+        upload(get!(u64, cuMipmappedArrayGetLevel(mipmap, level)), &vec![16.0 * level as f32; texels as usize]);
+    }
+    mipmap
+}
+
 pub fn texture(resource: Resource, sampling: Sampling) -> u64 {
     get!(u64, cuTexObjectCreate(&resource, &sampling, 0))
 }
@@ -143,13 +153,18 @@ pub fn counting(count: u64) -> Vec<f32> {
 
 /// A kernel whose threads each run some code on an object `t`, from `a0` to `a3` into `d0` to `d3`.
 /// `$d` stands for all four results.
-pub struct Probe(Module);
+pub struct Probe(pub Module);
 
 impl Probe {
     pub fn new(code: &str) -> Self {
+        Self::with("", code)
+    }
+
+    /// The same, in a module that also has some declarations.
+    pub fn with(declarations: &str, code: &str) -> Self {
         let code = code.replace("$d", "{d0, d1, d2, d3}");
         Self(Module::new(format!(
-            "{HEADER}.entry probe(.param .u64 object, .param .u64 rows) {{
+            "{HEADER}{declarations} .entry probe(.param .u64 object, .param .u64 rows) {{
                 .reg .b32 a<4>, d<4>, i; .reg .b64 t, row, w; .reg .b16 h<4>; .reg .pred p;
                 ld.param.u64 t, [object]; ld.param.u64 row, [rows];
                 mov.u32 i, %tid.x; mad.wide.u32 row, i, 16, row;

@@ -212,7 +212,7 @@ impl Driver {
     }
 }
 
-/// Copies and objects have no code for a bad handle but that for any bad argument.
+/// Copies, objects and the oldest calls have no code for a bad handle but that for any bad argument.
 pub fn as_argument(error: Error) -> Error {
     if error == Error::InvalidHandle { Error::InvalidValue } else { error }
 }

@@ -24,6 +24,10 @@ pub struct Format {
 }
 
 impl Format {
+    /// One unsigned byte.
+    pub const BYTE: Self =
+        Self { code: 0x01, number: Number::Unsigned, channel_bytes: 1, channels: 1, normalised: false };
+
     /// Checks a `CUarray_format` and a number of channels.
     pub fn new(code: u32, channels: u32) -> Result<Self> {
         const FIRST_NORMALISED: u32 = 0xc0;
@@ -47,7 +51,7 @@ impl Format {
         Ok(Self { code, number, channel_bytes, channels, normalised: normalised.is_some() })
     }
 
-    /// The same texels, read as a `CUresourceViewFormat`.
+    /// What a `CUresourceViewFormat` stands for in a view of this one.
     pub fn viewed_as(self, view_format: u32) -> Result<Self> {
         // The view formats run through these, each with every number of channels.
         const CODES: [u32; 8] = [0x01, 0x08, 0x02, 0x09, 0x03, 0x0a, 0x10, 0x20];
@@ -57,8 +61,7 @@ impl Format {
             0x19..=0x22 => return Err(Error::NotSupported("a block-compressed view")),
             _ => return Err(Error::InvalidValue),
         };
-        let viewed = Self::new(CODES[index / CHANNEL_COUNTS.len()], CHANNEL_COUNTS[index % CHANNEL_COUNTS.len()])?;
-        require(viewed.bytes() == self.bytes()).map(|()| viewed)
+        Self::new(CODES[index / CHANNEL_COUNTS.len()], CHANNEL_COUNTS[index % CHANNEL_COUNTS.len()])
     }
 
     /// The size of a texel.

@@ -1,6 +1,7 @@
 //! Texture and surface objects.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 
 use zerocopy::IntoBytes;
 
@@ -8,10 +9,11 @@ use super::array::{ArrayFlags, as_argument};
 use super::resource::Image;
 use super::{Resource, Sampling, View};
 use crate::backend::{Command, MemoryKind};
+use crate::driver::device::Device;
 use crate::driver::error::require;
 use crate::driver::owned::{Block, Queue};
 use crate::driver::{Driver, Error, Region, Result};
-use crate::texture::Kind;
+use crate::texture::{Descriptor, Kind};
 
 /// What an object is made from.
 #[derive(Clone, Copy, Debug)]
@@ -68,11 +70,7 @@ impl Driver {
             image.restrict(view)?;
         }
 
-        // A queue of its own, so that every stream sees the descriptor and none is waited for.
-        let bytes = description.sampling.describe(kind, &image)?.as_bytes().to_vec();
-        let (block, queue) = (Block::new(&device, bytes.len() as u64, MemoryKind::Device)?, Queue::new(&device)?);
-        queue.submit(Command::Upload { to: block.address, from: Box::new(bytes) })?;
-        queue.synchronize();
+        let block = upload(&device, &description.sampling.describe(kind, &image)?)?;
 
         let state = &mut *self.lock();
         let objects = &mut state.contexts.get(owner)?.usable()?.resources.textures.objects;
@@ -95,4 +93,13 @@ impl Driver {
         drop(state);
         self.free_opaque(handle)
     }
+}
+
+/// Puts a descriptor in device memory, by a queue of its own, so that every stream sees it and none is waited for.
+pub(super) fn upload(device: &Arc<Device>, descriptor: &Descriptor) -> Result<Block> {
+    let bytes = descriptor.as_bytes().to_vec();
+    let (block, queue) = (Block::new(device, bytes.len() as u64, MemoryKind::Device)?, Queue::new(device)?);
+    queue.submit(Command::Upload { to: block.address, from: Box::new(bytes) })?;
+    queue.synchronize();
+    Ok(block)
 }

@@ -72,6 +72,16 @@ impl Image {
         Ok(Self { resource, format, levels: vec![level], array: None })
     }
 
+    /// Checks linear memory whose format may yet change, so that it need not hold a whole texel.
+    pub fn check_unformatted(state: &mut State, thread: u64, mut resource: Resource) -> Result<()> {
+        if let Resource::Linear { format, channels, bytes, .. } = &mut resource
+            && *bytes < Format::new(*format, *channels)?.bytes()
+        {
+            (*format, *channels) = (Format::BYTE.code, Format::BYTE.channels);
+        }
+        Self::find(state, thread, resource).map(drop)
+    }
+
     fn of_arrays(resource: Resource, levels: &[Array]) -> Self {
         let Array { descriptor, format, .. } = levels[0];
         Self { resource, format, levels: levels.iter().map(|level| level.texels).collect(), array: Some(descriptor) }
@@ -94,11 +104,16 @@ impl Image {
         if self.has(ArrayFlags::CUBEMAP) { CUBE_FACES } else { 1 }
     }
 
+    /// Reads the texels in another format of the same size.
+    pub fn reinterpret(&mut self, format: Format) -> Result<()> {
+        require(format.bytes() == self.format.bytes()).map(|()| self.format = format)
+    }
+
     /// Keeps only what a view shows.
     pub fn restrict(&mut self, view: &View) -> Result<()> {
         let size = self.array.ok_or(Error::InvalidValue)?.size;
         require(view.size.map(|size| size.max(1)) == size.map(|size| size.max(1)))?;
-        self.format = self.format.viewed_as(view.format)?;
+        self.reinterpret(self.format.viewed_as(view.format)?)?;
 
         let ([first_level, last_level], [first_layer, last_layer]) = (view.levels, view.layers);
         require(first_level <= last_level && first_layer <= last_layer && last_layer < self.layers().unwrap_or(1))?;

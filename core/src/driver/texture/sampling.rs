@@ -7,7 +7,12 @@ use super::format::{Format, Number};
 use super::resource::{Image, Resource};
 use crate::driver::error::require;
 use crate::driver::{Error, Result};
-use crate::texture::{AddressMode, Conversion, Descriptor, Kind};
+use crate::texture::{AddressMode, Conversion, Declaration, Descriptor, Kind};
+
+/// In the order of `CUaddress_mode`.
+const ADDRESS_MODES: [AddressMode; 4] =
+    [AddressMode::Wrap, AddressMode::Clamp, AddressMode::Mirror, AddressMode::Border];
+const CLAMP: u32 = 1;
 
 bitflags::bitflags! {
     /// `CU_TRSF_*`.
@@ -26,14 +31,14 @@ bitflags::bitflags! {
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Sampling {
-    address_modes: [u32; 3],
-    filter: u32,
-    flags: u32,
-    max_anisotropy: u32,
-    mipmap_filter: u32,
-    level_bias: f32,
-    level_range: [f32; 2],
-    border: [f32; 4],
+    pub address_modes: [u32; 3],
+    pub filter: u32,
+    pub flags: u32,
+    pub max_anisotropy: u32,
+    pub mipmap_filter: u32,
+    pub level_bias: f32,
+    pub level_range: [f32; 2],
+    pub border: [f32; 4],
     reserved: [u32; 12],
 }
 
@@ -43,6 +48,20 @@ impl Sampling {
     /// What a surface has in place of a caller's choices.
     pub(super) fn of_surface() -> Self {
         Self { flags: Flags::READ_AS_INTEGER.bits(), ..Self::default() }
+    }
+
+    /// What a reference starts with.
+    pub(super) fn declared(declaration: Declaration) -> Self {
+        if declaration.kind == Kind::Surface {
+            return Self::of_surface();
+        }
+        let number = |mode| ADDRESS_MODES.iter().position(|&known| known == mode).map_or(CLAMP, |place| place as u32);
+        Self {
+            address_modes: declaration.address_modes.map(number),
+            filter: declaration.filters.into(),
+            flags: if declaration.normalised_coordinates { Flags::NORMALIZED_COORDINATES.bits() } else { 0 },
+            ..Self::default()
+        }
     }
 
     /// Checks the choices against an image, and settles those that it ignores.
@@ -59,13 +78,11 @@ impl Sampling {
         // Only floats can be filtered.
         require(filters_texels.max(filters_levels) <= u32::from(conversion != Conversion::Integer))?;
 
-        let address_mode = |axis: usize| match self.address_modes[axis] {
+        let address_mode = |axis: usize| match ADDRESS_MODES.get(self.address_modes[axis] as usize) {
             _ if is_linear => Ok(AddressMode::Border),
-            0 if normalised && !seamless => Ok(AddressMode::Wrap),
-            2 if normalised && !seamless => Ok(AddressMode::Mirror),
-            3 if !seamless => Ok(AddressMode::Border),
-            0..=3 => Ok(AddressMode::Clamp),
-            _ => Err(Error::InvalidValue),
+            Some(&mode) if !seamless && (normalised || mode == AddressMode::Border) => Ok(mode),
+            Some(_) => Ok(AddressMode::Clamp),
+            None => Err(Error::InvalidValue),
         };
         let last_level = image.levels.len() as u32 - 1;
         Ok(Descriptor {
@@ -92,6 +109,18 @@ impl Sampling {
             srgb: array::from_fn(|byte| if conversion == Conversion::Srgb { decode_srgb(byte) } else { 0.0 }),
         })
     }
+}
+
+pub(super) fn check_address_mode(mode: u32) -> Result<u32> {
+    require((mode as usize) < ADDRESS_MODES.len()).map(|()| mode)
+}
+
+pub(super) fn check_filter(filter: u32) -> Result<u32> {
+    require(filter <= 1).map(|()| filter)
+}
+
+pub(super) fn check_flags(flags: u32) -> Result<u32> {
+    require(Flags::from_bits(flags).is_some()).map(|()| flags)
 }
 
 fn conversion(format: Format, flags: Flags) -> Conversion {

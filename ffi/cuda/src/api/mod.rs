@@ -55,6 +55,8 @@ mod memory;
 mod module;
 mod peer;
 mod pool;
+mod reference;
+mod stepwise;
 mod stream;
 mod stream_attributes;
 mod texture;
@@ -115,6 +117,8 @@ pub fn exports() -> impl Iterator<Item = &'static Export> {
         module::EXPORTS,
         peer::EXPORTS,
         pool::EXPORTS,
+        reference::EXPORTS,
+        stepwise::EXPORTS,
         stream::EXPORTS,
         stream_attributes::EXPORTS,
         texture::EXPORTS,

@@ -89,11 +89,11 @@ api! {
 /// `CUDA_ARRAY_DESCRIPTOR`.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-struct FlatDescriptor {
-    width: u64,
-    height: u64,
-    format: u32,
-    channels: u32,
+pub(super) struct FlatDescriptor {
+    pub width: u64,
+    pub height: u64,
+    pub format: u32,
+    pub channels: u32,
 }
 
 /// `CUDA_RESOURCE_DESC`. The members of its union are all prefixes of the one for pitched memory.
