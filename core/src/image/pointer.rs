@@ -96,8 +96,14 @@ impl<'m, M: Memory> Reader<'m, '_, M> {
         }
         let own = self.fatbin(wrapper.fatbin.get())?;
         // A link leaves machine code alone in its own fatbin; the PTX stays with the inputs.
-        let has_inputs = wrapper.version == LINKED && wrapper.units != 0 && !has_ptx(own)?;
+        let has_inputs = wrapper.version == LINKED && wrapper.units != 0 && !has(own, &[EntryKind::PTX])?;
         let inputs = if has_inputs { self.inputs(wrapper.units.get())? } else { Vec::new() };
+        // An input that is only LTO-IR first becomes PTX in the link, whose cubin may carry it.
+        for input in &inputs {
+            if has(input, &[EntryKind::LTO_IR])? && !has(input, &[EntryKind::PTX, EntryKind::CUBIN])? {
+                return Ok(vec![own]);
+            }
+        }
         Ok(if inputs.is_empty() { vec![own] } else { inputs })
     }
 
@@ -116,6 +122,6 @@ impl<'m, M: Memory> Reader<'m, '_, M> {
     }
 }
 
-fn has_ptx(fatbin: &[u8]) -> Result<bool, ImageError> {
-    Entries::new(fatbin)?.try_fold(false, |found, entry| Ok(found | (entry?.kind == EntryKind::PTX)))
+fn has(fatbin: &[u8], kinds: &[EntryKind]) -> Result<bool, ImageError> {
+    Entries::new(fatbin)?.try_fold(false, |found, entry| Ok(found | kinds.contains(&entry?.kind)))
 }

@@ -248,10 +248,12 @@ fn a_bad_pointer_or_an_endless_image_is_refused() {
 fn a_wrapper_leads_to_the_fatbin_with_its_ptx() {
     let ptx = &one_entry(EntryKind::PTX, Compression::None, PTX)[..];
     let code = &one_entry(EntryKind::CUBIN, Compression::None, b"code")[..];
+    let lto = &one_entry(EntryKind::LTO_IR, Compression::None, b"code")[..];
     for (version, own, units, expected) in [
         (1, ptx, &[][..], Ok(vec![ptx])),
         (2, code, &[ptx], Ok(vec![ptx])),
         (2, code, &[], Ok(vec![code])),
+        (2, code, &[ptx, lto], Ok(vec![code])),
         (2, ptx, &[code, code], Ok(vec![ptx])),
         (2, code, &[ptx, ptx], Ok(vec![ptx, ptx])),
         (2, code, &[ptx; 8], Err(ImageError::OverLimit { what: "image", limit: 1000 })),
