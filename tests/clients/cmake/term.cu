@@ -1,0 +1,1 @@
+__device__ int term(int n) { return n * n - 7; }
