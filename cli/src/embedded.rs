@@ -7,6 +7,7 @@ use std::slice;
 pub const DRIVER: &str = "libcuda.so.1";
 /// The library that makes NVIDIA's compilers keep PTX in their cubins.
 pub const KEEP_PTX: &str = "libcutover_keep_ptx.so";
+const NVML: &str = "libnvidia-ml.so.1";
 
 /// A shared library, and the name that the loader knows it by.
 pub struct Library {
@@ -40,6 +41,10 @@ macro_rules! built {
 }
 
 /// All that the command carries.
-pub fn libraries() -> [Library; 2] {
-    [Library { name: DRIVER, content: built!(cuda) }, Library { name: KEEP_PTX, content: built!(cutover_keep_ptx) }]
+pub fn libraries() -> [Library; 3] {
+    [
+        Library { name: DRIVER, content: built!(cuda) },
+        Library { name: KEEP_PTX, content: built!(cutover_keep_ptx) },
+        Library { name: NVML, content: built!(nvidia_ml) },
+    ]
 }

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -47,6 +48,7 @@ impl Setup {
             prepend("LD_LIBRARY_PATH", &[&folder]),
             // The path alone loses to a script that resets it, and to a link stub in a program's RPATH.
             prepend("LD_PRELOAD", &preloaded),
+            search_path(&folder),
             // AddressSanitizer would refuse to start behind a preloaded library.
             prepend("ASAN_OPTIONS", &["verify_asan_link_order=0"]),
             // Triton links a module to the driver, and would take a real one that the system lists.
@@ -84,6 +86,13 @@ impl Setup {
         }
         Ok(())
     }
+}
+
+/// `PATH`, with the folder of `nvidia-smi` first.
+fn search_path(folder: &Path) -> (&'static str, OsString) {
+    // Programs have a default for an unset `PATH`, which they would lose by our setting it.
+    let default: &[&Path] = if env::var_os("PATH").is_none() { &["/bin".as_ref(), "/usr/bin".as_ref()] } else { &[] };
+    prepend("PATH", &[&[folder], default].concat())
 }
 
 /// The colon-separated list in the variable `name`, with `ours` first and only there.

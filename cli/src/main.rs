@@ -6,16 +6,20 @@ mod demo;
 mod devices;
 mod embedded;
 mod launch;
+mod smi;
 mod unpack;
 
+use std::env;
 use std::ffi::OsString;
 use std::io;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
 
 use crate::launch::Setup;
+use crate::smi::Smi;
 
 /// Runs unmodified CUDA programs with no NVIDIA GPU
 #[derive(Parser)]
@@ -53,7 +57,9 @@ impl Action {
 }
 
 fn main() -> ExitCode {
-    Action::parse().perform().unwrap_or_else(|error| {
+    let as_smi = env::args_os().next().is_some_and(|name| Path::new(&name).ends_with(nvidia_ml::SMI));
+    let outcome = if as_smi { Smi::parse().run() } else { Action::parse().perform() };
+    outcome.unwrap_or_else(|error| {
         // A reader such as `head` may leave early, and needs no message.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             eprintln!("cutover: {error:#}");

@@ -1,4 +1,4 @@
-//! Puts the libraries where the dynamic loader can find them.
+//! Puts the libraries where the dynamic loader can find them, and `nvidia-smi` beside them.
 //!
 //! The folder is named by their content, so versions never disturb each other. Each file
 //! appears by a rename, so commands may start at the same moment. The content is compared at every
@@ -41,7 +41,7 @@ pub fn libraries() -> Result<Unpacked> {
     let mut refusals = String::new();
     for root in roots() {
         let folder = root.join(&name);
-        match claim(&root).and_then(|()| libraries.iter().try_for_each(|library| place(&folder, library))) {
+        match claim(&root).and_then(|()| fill(&folder, &libraries)) {
             Ok(()) => return Ok(Unpacked { root, folder }),
             Err(why) => refusals += &format!("\n  {}: {why:#}", root.display()),
         }
@@ -75,6 +75,11 @@ fn claim(root: &Path) -> Result<()> {
 
 fn create_folder(path: &Path) -> Result<()> {
     Ok(DirBuilder::new().recursive(true).mode(OWNER_WRITES).create(path)?)
+}
+
+fn fill(folder: &Path, libraries: &[Library]) -> Result<()> {
+    libraries.iter().try_for_each(|library| place(folder, library))?;
+    link(folder, nvidia_ml::SMI, &env::current_exe()?)
 }
 
 fn place(folder: &Path, library: &Library) -> Result<()> {

@@ -47,7 +47,8 @@ int main(int count, const char **words) {
     for (int i = 1; i < count; i++) {
         void *library = dlopen(words[i], RTLD_NOW | RTLD_GLOBAL);
         int by_default = dlsym(RTLD_DEFAULT, "nvrtcCompileProgram") != 0, has_error = dlerror() != 0;
-        printf("%d %d %d %d\n", library != 0, by_default, has_error, dlsym(dlopen(0, RTLD_NOW), "nvrtcCompileProgram") != 0);
+        int in_program = dlsym(dlopen(0, RTLD_NOW), "nvrtcCompileProgram") != 0;
+        printf("%d %d %d %d\n", library != 0, by_default, has_error, in_program);
     }
     // The driver is next after the program, but not after the library that has our `dlsym`.
     return !dlsym(RTLD_NEXT, "cuInit");
@@ -59,13 +60,8 @@ const ECHO: &str = r#"
 int main(int count, const char **words) { for (int i = 0; i < count; i++) printf("[%s]", words[i]); }
 "#;
 
-fn build(user: &User, source: &str, output: &str, flags: &[&str]) {
-    fs::write(user.path("source.c"), source).unwrap();
-    succeeds(user.command("cc").args(["source.c", "-fPIC", "-o", output]).args(flags).arg("-ldl"));
-}
-
 fn build_compiler(user: &User, function: &str, file: &str) {
-    build(user, COMPILER, file, &["-shared", &format!("-DNAME={function}"), &format!("-DLABEL=\"{file}\"")]);
+    user.build(COMPILER, file, &["-shared", &format!("-DNAME={function}"), &format!("-DLABEL=\"{file}\"")]);
 }
 
 fn run(user: &User, words: &[&str]) -> String {
@@ -77,7 +73,7 @@ fn a_linked_compiler_is_asked_for_line_information_when_it_would_drop_its_ptx() 
     let user = User::new();
     for function in ["nvrtcCompileProgram", "__nvJitLinkCreate_12_9"] {
         build_compiler(&user, function, "./real.so");
-        build(&user, LINKED, "app", &[&format!("-DNAME={function}"), "./real.so"]);
+        user.build(LINKED, "app", &[&format!("-DNAME={function}"), "./real.so"]);
         assert_eq!(run(&user, &["./app", "-arch=sm_86", "-x"]), "./real.so: -arch=sm_86 -x -Xptxas=-lineinfo\n");
     }
     assert_eq!(run(&user, &["./app", "-arch", "sm_86"]), "./real.so: -arch sm_86 -Xptxas=-lineinfo\n");
@@ -90,8 +86,8 @@ fn each_caller_reaches_its_own_version_of_a_compiler_and_bad_options_pass_unchan
     let user = User::new();
     build_compiler(&user, "nvJitLinkCreate", "./12.so");
     build_compiler(&user, "nvJitLinkCreate", "./13.so");
-    build(&user, LINKED, "importer.so", &["-shared", "-DNAME=nvJitLinkCreate", "./13.so"]);
-    build(&user, OPENER, "app", &[]);
+    user.build(LINKED, "importer.so", &["-shared", "-DNAME=nvJitLinkCreate", "./13.so"]);
+    user.build(OPENER, "app", &[]);
     let output = run(&user, &["./app", "nvJitLinkCreate", "./12.so", "./13.so", "./importer.so"]);
     let calls = [
         "./12.so: -arch=sm_86 -Xptxas=-lineinfo",
@@ -108,14 +104,14 @@ fn each_caller_reaches_its_own_version_of_a_compiler_and_bad_options_pass_unchan
 fn a_probe_finds_a_compiler_only_where_there_is_one() {
     let user = User::new();
     build_compiler(&user, "nvrtcCompileProgram", "./real.so");
-    build(&user, PROBE, "probe", &[]);
+    user.build(PROBE, "probe", &[]);
     assert_eq!(run(&user, &["./probe", "./libnvrtc.so.13", "./real.so"]), "0 0 1 0\n1 1 0 1\n");
 }
 
 #[test]
 fn assemblers_are_asked_for_line_information_and_other_programs_are_left_alone() {
     let user = User::new();
-    build(&user, ECHO, "echo", &[]);
+    user.build(ECHO, "echo", &[]);
     for (words, expected) in [
         (&["./ptxas", "a b.ptx", ""][..], "[./ptxas][a b.ptx][][-lineinfo]"),
         (&["./ptxas", "-g", "k.ptx"], "[./ptxas][-g][k.ptx]"),

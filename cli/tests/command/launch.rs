@@ -74,6 +74,13 @@ fn the_users_own_lists_follow_ours_and_an_empty_one_adds_nothing() {
 }
 
 #[test]
+fn commands_are_still_found_with_no_path() {
+    let listed =
+        succeeds(User::new().script("nvidia-smi -L | cat").env_remove("PATH").env("CUTOVER_BACKEND", "interp"));
+    assert_contains(&listed, &["GPU 0: Cutover"]);
+}
+
+#[test]
 fn a_nested_run_changes_nothing() {
     let user = User::new();
     let show = |before: &[&str]| {

@@ -8,11 +8,13 @@ mod devices;
 #[cfg(target_arch = "x86_64")]
 mod keep_ptx;
 mod launch;
+mod nvml;
+mod smi;
 mod unpack;
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use tempfile::TempDir;
 
@@ -47,6 +49,12 @@ impl User {
         let mut command = self.command(CUTOVER);
         command.args(arguments);
         command
+    }
+
+    /// Compiles C.
+    fn build(&self, source: &str, output: &str, flags: &[&str]) {
+        fs::write(self.path("source.c"), source).unwrap();
+        succeeds(self.command("cc").args(["source.c", "-fPIC", "-o", output]).args(flags).arg("-ldl"));
     }
 
     /// A shell script under `cutover run`.

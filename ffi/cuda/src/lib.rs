@@ -22,4 +22,6 @@ mod trace;
 #[doc(hidden)]
 pub use api::{Export, exports};
 #[doc(hidden)]
-pub use backends::survey_backends;
+pub use backends::{open_devices, survey_backends};
+#[doc(hidden)]
+pub use settings::config;
