@@ -6,6 +6,7 @@ mod devices;
 mod exports;
 mod faults;
 mod functions;
+mod graphs;
 mod grid_groups;
 mod heap;
 mod launch_attributes;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         faults::tests(),
         grid_groups::tests(),
         functions::tests(),
+        graphs::tests(),
         heap::tests(),
         launch_attributes::tests(),
         launches::tests(),

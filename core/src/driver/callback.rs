@@ -1,18 +1,36 @@
 //! Host functions and callbacks.
 
 use alloc::sync::Arc;
+use core::any::Any;
 
+use super::graph::Operation;
 use super::owned::Queue;
 use super::{ContextHandle, Driver, Error, Result, StreamHandle};
 
-/// A function of the caller's, which a stream calls unless its context has faulted.
-pub type HostFunction = Arc<dyn Fn() + Send + Sync>;
+/// A function of the caller's with its argument. A graph's node can hand it back to its maker.
+pub trait HostCall: Any + Send + Sync {
+    /// Calls it.
+    fn call(&self);
+}
+
+impl<F: Fn() + Send + Sync + 'static> HostCall for F {
+    fn call(&self) {
+        self();
+    }
+}
+
+/// What a stream calls unless its context has faulted.
+pub type HostFunction = Arc<dyn HostCall>;
 
 impl Driver {
     /// Queues a function. The stream's later work waits until it has returned.
     pub fn launch_host_function(&self, stream: StreamHandle, function: HostFunction) -> Result<()> {
         let mut state = self.lock();
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
+        if context.resources.streams.captures.contains(key) {
+            drop(state);
+            return self.capture(stream, Operation::Host(function));
+        }
         let handle = context.handle;
         let stream = self.enter(context, key)?;
         let delay = stream.charge(1, 0)?;
@@ -45,7 +63,7 @@ impl Driver {
         let health = self.health_check(context);
         queue.run_on_host(move || {
             if health().is_ok() {
-                function();
+                function.call();
             }
         })
     }

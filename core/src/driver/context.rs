@@ -323,7 +323,7 @@ impl Driver {
     /// Empties a context, unless another thread has `revived` it before the lock is taken for that.
     fn reset_unless(&self, handle: ContextHandle, revived: impl Fn(&Context) -> bool) -> Result<()> {
         // This prints what kernels wrote and logs their faults. A fault is no reason to stop.
-        let _ = self.synchronize_context(handle);
+        let _ = self.drain_context(handle);
 
         let mut state = self.lock();
         let context = state.contexts.get(handle)?;

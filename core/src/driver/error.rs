@@ -2,6 +2,8 @@
 
 use alloc::string::{String, ToString};
 
+use super::NodeHandle;
+use super::graph::{CaptureError, Mismatch};
 use crate::backend::{BackendError, FaultKind};
 use crate::image::ImageError;
 use crate::ptx::Diagnostic;
@@ -24,6 +26,8 @@ pub enum Error {
     NoDevice,
     #[error("the file cannot be read")]
     FileNotFound,
+    #[error("a system call failed")]
+    OperatingSystem,
     #[error("there is no such device")]
     InvalidDevice,
     #[error("there is no such context, or none is current")]
@@ -54,6 +58,17 @@ pub enum Error {
     InvalidClusterSize,
     #[error("there is no such limit")]
     UnsupportedLimit,
+    #[error("the object is in the wrong state for this call")]
+    IllegalState,
+    #[error("the answer would leave out the data of an edge")]
+    LossyQuery,
+    #[error(transparent)]
+    Capture(#[from] CaptureError),
+    /// A graph has a cycle through this node.
+    #[error("the graph has a cycle")]
+    Cycle(NodeHandle),
+    #[error("the executable graph cannot be updated in that way")]
+    UpdateFailure(Mismatch),
     /// The bytes are not a well-formed image.
     #[error("{0}")]
     InvalidImage(String),

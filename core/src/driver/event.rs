@@ -3,7 +3,8 @@
 use alloc::sync::Arc;
 
 use super::context::Contexts;
-use super::owned::Marker;
+use super::graph::{CaptureError, Position};
+use super::owned::{Marker, Queue};
 use super::{ContextHandle, Driver, Error, EventHandle, Result, StreamHandle};
 
 bitflags::bitflags! {
@@ -20,6 +21,22 @@ pub(super) struct Event {
     flags: EventFlags,
     /// Where the event was last recorded.
     pub marker: Option<Arc<Marker>>,
+    /// The same, if that was in a capturing stream. It has no marker then.
+    pub position: Option<Position>,
+}
+
+impl Event {
+    pub fn record(&mut self, queue: &Queue) -> Result<()> {
+        (self.marker, self.position) = (Some(Arc::new(queue.mark()?)), None);
+        Ok(())
+    }
+
+    /// Its marker, for a caller that wants to know whether or when that is reached.
+    fn observe(&self) -> Result<Option<&Arc<Marker>>> {
+        self.position
+            .as_ref()
+            .map_or(Ok(self.marker.as_ref()), |position| Err(position.refuse(CaptureError::CapturedEvent)))
+    }
 }
 
 impl Contexts {
@@ -37,7 +54,8 @@ impl Driver {
             return Err(if well_formed { Error::NotSupported("an interprocess event") } else { Error::InvalidValue });
         }
         let handle = EventHandle(self.handles.next());
-        self.lock().contexts.current(self.thread())?.resources.events.insert(handle, Event { flags, marker: None });
+        let event = Event { flags, marker: None, position: None };
+        self.lock().contexts.current(self.thread())?.resources.events.insert(handle, event);
         Ok(handle)
     }
 
@@ -58,8 +76,11 @@ impl Driver {
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
         let resources = &mut context.resources;
         let event = resources.events.get_mut(&handle).ok_or(Error::InvalidHandle)?;
-        event.marker = Some(Arc::new(resources.streams.enter(key, &context.device, &self.handles)?.queue.mark()?));
-        Ok(())
+        if let Some(position) = resources.streams.captures.position(key)? {
+            (event.marker, event.position) = (None, Some(position));
+            return Ok(());
+        }
+        event.record(&resources.streams.enter(key, &context.device, &self.handles)?.queue)
     }
 
     /// Makes an event capture all the work that its context has now.
@@ -68,7 +89,8 @@ impl Driver {
         let context = state.contexts.or_current(context, self.thread())?.usable()?;
         let resources = &mut context.resources;
         let event = resources.events.get_mut(&handle).ok_or(Error::InvalidHandle)?;
-        event.marker = Some(Arc::new(resources.streams.join_all(&context.device, &self.handles)?.mark()?));
+        resources.streams.captures.refuse_any()?;
+        event.record(&*resources.streams.join_all(&context.device, &self.handles)?)?;
         self.sweep(context);
         Ok(())
     }
@@ -76,8 +98,13 @@ impl Driver {
     /// Holds all of a context's later work until what an event has captured so far is finished.
     pub fn context_wait_event(&self, context: ContextHandle, event: EventHandle) -> Result<()> {
         let mut state = self.lock();
-        let marker = state.contexts.find_event(event)?.1.marker.clone();
+        let (_, event) = state.contexts.find_event(event)?;
+        if let Some(position) = event.position.as_ref().filter(|position| position.is_live()) {
+            return Err(position.refuse(CaptureError::Unsupported));
+        }
+        let marker = event.marker.clone();
         let streams = &mut state.contexts.or_current(context, self.thread())?.usable()?.resources.streams;
+        streams.captures.refuse_any()?;
         if let Some(marker) = marker {
             streams.add_barrier(marker);
         }
@@ -114,7 +141,7 @@ impl Driver {
         let mut state = self.lock();
         let mut reached_at = |handle| {
             let (_, event) = state.contexts.find_event(handle)?;
-            let timed = event.marker.as_ref().filter(|_| !event.flags.contains(EventFlags::DISABLE_TIMING));
+            let timed = event.observe()?.filter(|_| !event.flags.contains(EventFlags::DISABLE_TIMING));
             timed.map(|marker| marker.reached_at()).ok_or(Error::InvalidHandle)
         };
         let (start, end) = reached_at(start)?.zip(reached_at(end)?).ok_or(Error::NotReady)?;
@@ -122,6 +149,9 @@ impl Driver {
     }
 
     fn captured_by(&self, handle: EventHandle) -> Result<(ContextHandle, Option<Arc<Marker>>)> {
-        self.lock().contexts.find_event(handle).map(|(context, event)| (context, event.marker.clone()))
+        let mut state = self.lock();
+        let (context, event) = state.contexts.find_event(handle)?;
+        let marker = event.observe()?.cloned();
+        state.refuse_unsafe_call(self.thread()).map(|()| (context, marker))
     }
 }

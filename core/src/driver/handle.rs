@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicU64, Ordering};
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[repr(transparent)]
         pub struct $name(pub u64);
 
@@ -32,6 +32,14 @@ handles! {
     StreamHandle;
     /// A `CUevent`.
     EventHandle;
+    /// A `CUgraph`.
+    GraphHandle;
+    /// A `CUgraphNode`.
+    NodeHandle;
+    /// A `CUgraphExec`.
+    ExecHandle;
+    /// A `CUuserObject`.
+    UserObjectHandle;
     /// A `CUlibrary`: loaded code, in no context.
     LibraryHandle;
     /// A `CUkernel`: a library's kernel.

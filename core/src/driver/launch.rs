@@ -11,9 +11,12 @@ use hashbrown::HashSet;
 use super::attributes::{MAX_BLOCK, MAX_GRID};
 use super::backlog::Delay;
 use super::compile::LazyKernel;
+use super::context::Context;
 use super::device::Device;
 use super::error::require;
 use super::function::{Ready, SharedMemoryMode, View};
+use super::library::Libraries;
+use super::order::{Stream, StreamKey};
 use super::owned::Block;
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, Result, StreamHandle, Subject};
 use crate::backend::{Command, Launch, MemoryKind};
@@ -61,7 +64,7 @@ pub enum Arguments<'a> {
 }
 
 impl Arguments<'_> {
-    fn write(self, entry: &Entry, space: &mut [u8]) -> Result<()> {
+    pub(super) fn write(self, entry: &Entry, space: &mut [u8]) -> Result<()> {
         match self {
             Self::Separate(read) => entry.parameters.iter().enumerate().try_for_each(|(index, parameter)| {
                 read(index, &mut space[parameter.offset as usize..][..parameter.bytes as usize])
@@ -85,6 +88,23 @@ enum Attempt {
     Queued(Delay),
     /// The function has yet to be made ready in this context.
     NotReady(ContextHandle),
+    /// The stream, which is in this context, is capturing.
+    Capturing(ContextHandle),
+}
+
+/// A launch that has been checked, with all its arguments.
+pub(super) struct Prepared {
+    launch: Launch,
+    may_print: bool,
+}
+
+impl Prepared {
+    pub fn submit(self, stream: &mut Stream) -> Result<()> {
+        stream.queue.submit(Command::Launch(self.launch))?;
+        stream.may_fault = true;
+        stream.may_print |= self.may_print;
+        Ok(())
+    }
 }
 
 impl Driver {
@@ -102,14 +122,17 @@ impl Driver {
         let delay = loop {
             match self.try_launch(function, shape, stream, arguments)? {
                 Attempt::Queued(delay) => break delay,
-                Attempt::NotReady(context) => self.make_ready(context, function, shape)?,
+                Attempt::NotReady(context) => _ = self.make_ready(context, function, shape)?,
+                Attempt::Capturing(context) => {
+                    return self.capture(stream, self.kernel_operation(context, function, shape, arguments)?);
+                }
             }
         };
         delay.serve();
         Ok(())
     }
 
-    fn check_cooperative(&self, function: FunctionHandle, shape: Shape) -> Result<()> {
+    pub(super) fn check_cooperative(&self, function: FunctionHandle, shape: Shape) -> Result<()> {
         let View { lazy, target, .. } = self.view(Subject::Function(function))?;
         if !target.device.properties.cooperative {
             return Err(Error::NotSupported("a cooperative launch"));
@@ -133,18 +156,39 @@ impl Driver {
     ) -> Result<Attempt> {
         let state = &mut *self.lock();
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
+        if context.resources.streams.captures.contains(key) {
+            return Ok(Attempt::Capturing(context.handle));
+        }
+        let Some(prepared) = self.prepare_launch(context, key, &mut state.libraries, handle, shape, arguments)? else {
+            return Ok(Attempt::NotReady(context.handle));
+        };
+        let stream = self.enter(context, key)?;
+        let delay = stream.charge(1, 0)?;
+        prepared.submit(stream).map(|()| Attempt::Queued(delay))
+    }
+
+    /// Prepares a launch for one of a context's streams, unless the function has yet to be made ready.
+    pub(super) fn prepare_launch(
+        &self,
+        context: &mut Context,
+        key: StreamKey,
+        libraries: &mut Libraries,
+        handle: FunctionHandle,
+        shape: Shape,
+        arguments: Arguments<'_>,
+    ) -> Result<Option<Prepared>> {
         let resources = &mut context.resources;
-        let Some(function) = resources.modules.function(handle) else { return Ok(Attempt::NotReady(context.handle)) };
+        let Some(function) = resources.modules.function(handle) else { return Ok(None) };
         let Some(Ready { compiled, .. }) = (function.ready.as_ref())
             .filter(|ready| ready.stack_bytes == resources.limits.stack_bytes && ready.blocks.contains(&shape.block))
         else {
-            return Ok(Attempt::NotReady(context.handle));
+            return Ok(None);
         };
 
         shape.check(&function.lazy)?;
         let Shape { grid, block, dynamic_shared_bytes, cooperative, shared_memory } = shape;
         if dynamic_shared_bytes > 0 {
-            let settings = function.settings(&mut state.libraries, context.device.index)?;
+            let settings = function.settings(libraries, context.device.index)?;
             require(dynamic_shared_bytes <= settings.dynamic_shared_limit(compiled, shared_memory))?;
         }
 
@@ -171,24 +215,18 @@ impl Driver {
             });
         }
 
-        let stream = resources.streams.enter(key, &context.device, &self.handles)?;
-        let delay = stream.charge(1, 0)?;
-        stream.queue.submit(Command::Launch(Launch {
-            code: compiled.code.id,
-            grid,
-            block,
-            dynamic_shared_bytes,
-            cooperative,
-            params,
-        }))?;
-        stream.may_fault = true;
-        stream.may_print |= compiled.hidden.contains(&Hidden::Messages);
-        Ok(Attempt::Queued(delay))
+        let launch = Launch { code: compiled.code.id, grid, block, dynamic_shared_bytes, cooperative, params };
+        Ok(Some(Prepared { launch, may_print: compiled.hidden.contains(&Hidden::Messages) }))
     }
 
-    /// Does what is slow and needed once, outside the lock.
+    /// Does what is slow and needed once, outside the lock. Gives the function that `handle` is there.
     #[cold]
-    fn make_ready(&self, context: ContextHandle, handle: FunctionHandle, shape: Shape) -> Result<()> {
+    pub(super) fn make_ready(
+        &self,
+        context: ContextHandle,
+        handle: FunctionHandle,
+        shape: Shape,
+    ) -> Result<FunctionHandle> {
         let is_local = self.lock().contexts.get(context)?.resources.modules.has_function(handle);
         let function = if is_local { handle } else { self.function_in(context, KernelHandle(handle.0))? };
         let View { lazy, target, .. } = self.view(Subject::Function(function))?;
@@ -203,7 +241,7 @@ impl Driver {
             let mut blocks = earlier.map_or_else(HashSet::new, |ready| ready.blocks);
             blocks.insert(shape.block);
             function.ready = Some(Ready { compiled, stack_bytes: target.stack_bytes, blocks });
-            Ok(())
+            Ok(function.handle)
         })
     }
 }

@@ -95,6 +95,13 @@ impl LaunchOptions {
         }
         Ok(())
     }
+
+    pub(super) fn refuse_clusters(&self) -> Result<()> {
+        if self.cluster.is_some_and(|size| size != [1; 3]) {
+            return Err(Error::NotSupported("a cluster of several blocks"));
+        }
+        Ok(())
+    }
 }
 
 /// The size of a cluster, which is not given if it is all zeros.
@@ -114,9 +121,7 @@ impl Driver {
         options: &LaunchOptions,
         arguments: Arguments<'_>,
     ) -> Result<()> {
-        if options.cluster.is_some_and(|size| size != [1; 3]) {
-            return Err(Error::NotSupported("a cluster of several blocks"));
-        }
+        options.refuse_clusters()?;
         for &event in &options.events {
             self.check_untimed_event(event, options.stream)?;
         }

@@ -17,6 +17,7 @@ mod errand;
 mod error;
 mod event;
 mod function;
+pub mod graph;
 mod handle;
 mod launch;
 mod launch_options;
@@ -44,14 +45,15 @@ use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 
 pub use attributes::{PCI_BUS, PCI_DEVICE, PCI_DOMAIN};
-pub use callback::HostFunction;
+pub use callback::{HostCall, HostFunction};
 pub use context::ContextFlags;
 pub use error::{Error, Result};
 pub use event::EventFlags;
 pub use function::{FunctionAttribute, SharedMemoryMode, Subject};
 pub use handle::{
-    ArrayHandle, ContextHandle, EventHandle, FunctionHandle, KernelHandle, LibraryHandle, LinkHandle, MipmapHandle,
-    ModuleHandle, PhysicalHandle, PoolHandle, ReferenceHandle, StreamHandle,
+    ArrayHandle, ContextHandle, EventHandle, ExecHandle, FunctionHandle, GraphHandle, KernelHandle, LibraryHandle,
+    LinkHandle, MipmapHandle, ModuleHandle, NodeHandle, PhysicalHandle, PoolHandle, ReferenceHandle, StreamHandle,
+    UserObjectHandle,
 };
 pub use launch::{Arguments, Shape};
 pub use launch_options::{LaunchAttribute, LaunchOptions};
@@ -73,6 +75,7 @@ use crate::image;
 use crate::sync::{Guard, Mutex};
 use context::Contexts;
 use device::Device;
+use graph::Graphs;
 use handle::Handles;
 use library::Libraries;
 use link::Links;
@@ -113,6 +116,7 @@ struct State {
     address_space: AddressSpace,
     libraries: Libraries,
     links: Links,
+    graphs: Graphs,
 }
 
 impl Driver {
@@ -128,6 +132,7 @@ impl Driver {
             address_space: AddressSpace::default(),
             libraries: Libraries::default(),
             links: Links::default(),
+            graphs: Graphs::default(),
         };
         Arc::new_cyclic(|this| Self { this: this.clone(), host, config, devices, handles, state: Mutex::new(state) })
     }
@@ -140,7 +145,9 @@ impl Driver {
     /// Drops the calling thread's context stack and default streams. Call it when a thread ends,
     /// since the host may give its id to another.
     pub fn forget_thread(&self) {
-        self.lock().contexts.forget_thread(self.thread());
+        let mut state = self.lock();
+        state.contexts.forget_thread(self.thread());
+        state.graphs.forget_thread(self.thread());
     }
 
     fn lock(&self) -> Guard<'_, State> {

@@ -12,6 +12,7 @@ use hashbrown::hash_map::Entry;
 
 use super::backlog::{Backlog, Delay};
 use super::device::Device;
+use super::graph::Captures;
 use super::handle::Handles;
 use super::owned::{Block, Marker, Queue};
 use super::{Result, StreamAttributes, StreamFlags, StreamHandle};
@@ -87,6 +88,7 @@ impl Stream {
 #[derive(Default)]
 pub(super) struct Streams {
     all: HashMap<StreamKey, Stream>,
+    pub captures: Captures,
     /// How often the legacy stream has been given work.
     legacy_turns: u64,
     /// What all new work must wait for, in any stream.
@@ -112,7 +114,9 @@ impl Streams {
     }
 
     /// A stream that is about to get work, after making it wait for all that must come first.
+    /// All work comes through here, so none runs on a stream that is capturing.
     pub fn enter(&mut self, key: StreamKey, device: &Arc<Device>, handles: &Handles) -> Result<&mut Stream> {
+        self.captures.refuse(key)?;
         if self.barriers_added != 0 {
             self.pass_barriers(key, device, handles)?;
         }
@@ -166,6 +170,7 @@ impl Streams {
     /// Takes a stream's name away. It is dropped once it has finished and been checked.
     pub fn retire(&mut self, key: StreamKey) {
         if let Some(stream) = self.all.remove(&key) {
+            self.captures.retire(key, StreamKey::Retired(stream.id));
             self.all.insert(StreamKey::Retired(stream.id), stream);
         }
     }

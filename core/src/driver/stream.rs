@@ -1,6 +1,7 @@
 //! The stream calls.
 
 use super::context::{Context, Contexts};
+use super::graph::Position;
 use super::order::{Stream, StreamKey};
 use super::{ContextHandle, Driver, Error, EventHandle, Result, StreamAttributes, StreamHandle};
 
@@ -77,8 +78,14 @@ impl Driver {
     pub fn stream_wait_event(&self, handle: StreamHandle, event: EventHandle) -> Result<()> {
         let mut state = self.lock();
         let (_, event) = state.contexts.find_event(event)?;
-        let marker = event.marker.clone();
+        let (marker, position) = (event.marker.clone(), event.position.clone().filter(Position::is_live));
         let (context, key) = state.contexts.find_stream(handle, self.thread())?;
+        if let Some(position) = position {
+            return self.join_capture(context, key, position);
+        }
+        if marker.is_some() {
+            context.resources.streams.captures.refuse_outside_work(key)?;
+        }
         marker.map_or(Ok(()), |marker| self.enter(context, key)?.queue.wait_for_any(&marker))
     }
 
@@ -86,7 +93,9 @@ impl Driver {
     pub fn synchronize_stream(&self, handle: StreamHandle) -> Result<()> {
         let mut state = self.lock();
         let (context, key) = state.contexts.find_stream(handle, self.thread())?;
+        context.resources.streams.captures.refuse(key)?;
         let (context, queues) = (context.handle, context.resources.streams.queues_behind(key));
+        state.refuse_unsafe_call(self.thread())?;
         drop(state);
         self.wait_for(context, &queues)
     }
@@ -95,8 +104,10 @@ impl Driver {
     pub fn query_stream(&self, handle: StreamHandle) -> Result<()> {
         let mut state = self.lock();
         let (context, key) = state.contexts.find_stream(handle, self.thread())?;
+        context.resources.streams.captures.refuse(key)?;
         let finished = context.resources.streams.queues_behind(key).iter().all(|queue| queue.is_idle());
         let context = context.handle;
+        state.refuse_unsafe_call(self.thread())?;
         drop(state);
         self.settle(context)?;
         finished.then_some(()).ok_or(Error::NotReady)

@@ -1,7 +1,7 @@
 //! Copies and fills.
 //!
 //! What a call waits for follows the Driver API reference, "API synchronization behavior". No call
-//! returns while a queued command still refers to the caller's pageable memory.
+//! here returns while a queued command still refers to the caller's pageable memory.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -16,8 +16,8 @@ use crate::backend::{Command, HostBuffer, HostSink};
 /// The caller's own memory: whatever lies in no allocation.
 ///
 /// The driver asks only for the rows of the copy at hand, and has finished with them when the
-/// call returns.
-pub trait Pageable {
+/// call returns. A copy in a graph asks at each launch, and has them until that has finished.
+pub trait Pageable: Sync {
     /// Lends bytes to read.
     fn source(&self, address: u64, bytes: u64) -> Box<dyn HostBuffer>;
     /// Lends bytes to write.
@@ -86,7 +86,7 @@ impl Extent {
         self.width == 0 || self.height == 0 || self.depth == 0
     }
 
-    fn rows(self) -> u64 {
+    pub(super) fn rows(self) -> u64 {
         self.height * self.depth
     }
 
@@ -97,6 +97,15 @@ impl Extent {
             .all(|place| place.pitch == self.width && (self.depth == 1 || place.slice_rows == self.height));
         if gapless { Self::linear(self.width * self.rows()) } else { self }
     }
+}
+
+/// The length of a copy's rows, and where each goes to and comes from.
+pub(super) fn copy_rows(to: Place, from: Place, extent: Extent) -> (u64, impl ExactSizeIterator<Item = (u64, u64)>) {
+    let extent = extent.joined(&[to, from]);
+    (
+        extent.width,
+        (0..extent.rows() as usize).map(move |row| (to.row(row as u64, extent), from.row(row as u64, extent))),
+    )
 }
 
 /// Which of a pair of calls, such as `cuMemcpy` and `cuMemcpyAsync`, was made.
@@ -117,12 +126,27 @@ pub enum Fill {
 }
 
 impl Fill {
-    fn pattern_and_width(self) -> (u32, u8) {
+    /// The value, and the size of one element.
+    pub fn pattern_and_width(self) -> (u32, u8) {
         match self {
             Self::U8(value) => (value.into(), 1),
             Self::U16(value) => (value.into(), 2),
             Self::U32(value) => (value, 4),
         }
+    }
+
+    pub(super) fn bytes(self) -> u64 {
+        self.pattern_and_width().1.into()
+    }
+
+    /// The extent of `height` rows of `count` elements.
+    pub(super) fn extent(self, (count, height): (u64, u64)) -> Result<Extent> {
+        Ok(Extent { width: count.checked_mul(self.bytes()).ok_or(Error::InvalidValue)?, height, depth: 1 })
+    }
+
+    pub(super) fn commands(self, to: Place, extent: Extent) -> impl ExactSizeIterator<Item = Command> {
+        let ((pattern, width), (bytes, rows)) = (self.pattern_and_width(), copy_rows(to, to, extent));
+        rows.map(move |(to, _)| Command::Fill { to, pattern, width, count: bytes / self.bytes() })
     }
 }
 
@@ -141,6 +165,20 @@ impl Allocations {
         let (target, source) = (locate(to)?, locate(from)?);
         require(target.is_none_or(PointerInfo::is_writable)).map(|()| (target, source))
     }
+
+    /// Checks the target of a fill that is not empty, and gives its allocation.
+    pub(super) fn locate_fill(
+        &mut self,
+        to: Place,
+        value: Fill,
+        extent: Extent,
+        user: &Context,
+    ) -> Result<PointerInfo> {
+        let element = value.bytes();
+        require(to.address.is_multiple_of(element) && (extent.height == 1 || to.pitch.is_multiple_of(element)))?;
+        let target = self.reach(to.address, to.span(extent)?, user)?;
+        target.filter(|target| target.is_writable()).ok_or(Error::InvalidValue)
+    }
 }
 
 impl Driver {
@@ -151,7 +189,7 @@ impl Driver {
         extent: Extent,
         stream: StreamHandle,
         completion: Completion,
-        pageable: &dyn Pageable,
+        pageable: &'static dyn Pageable,
     ) -> Result<()> {
         let joins_devices = self.wait_for_other_devices([to.address, from.address], completion);
         let mut guard = self.lock();
@@ -160,18 +198,20 @@ impl Driver {
         if extent.is_empty() {
             return Ok(());
         }
+        let handle = context.handle;
+        if completion == Completion::Asynchronous && context.resources.streams.captures.contains(key) {
+            drop(guard);
+            return self.capture(stream, self.copy_operation(handle, (to, from), extent, pageable, None)?);
+        }
         let (target, source) = state.allocations.locate_copy((to, from), extent, context)?;
-        let extent = extent.joined(&[to, from]);
-        let bytes = extent.width;
-        let mut rows = (0..extent.rows()).map(|row| (to.row(row, extent), from.row(row, extent)));
-        let to_stage = if source.is_none() { bytes * extent.rows() } else { 0 };
+        let (bytes, mut rows) = copy_rows(to, from, extent);
+        let to_stage = if source.is_none() { bytes * rows.len() as u64 } else { 0 };
         let waits = joins_devices
             || target.is_none()
             || to_stage > BATCH_BYTES
             || must_wait(completion, context.flags, &[target, source]);
-        let handle = context.handle;
         let stream = self.enter(context, key)?;
-        let (delay, queue) = (stream.charge(extent.rows(), to_stage)?, stream.queue.clone());
+        let (delay, queue) = (stream.charge(rows.len() as u64, to_stage)?, stream.queue.clone());
 
         let submitted = match (target, source) {
             (None, None) => {
@@ -200,30 +240,28 @@ impl Driver {
         &self,
         to: Place,
         value: Fill,
-        (count, height): (u64, u64),
+        size: (u64, u64),
         stream: StreamHandle,
         completion: Completion,
     ) -> Result<()> {
-        let (pattern, width) = value.pattern_and_width();
-        let element = u64::from(width);
-        let extent = Extent { width: count.checked_mul(element).ok_or(Error::InvalidValue)?, height, depth: 1 };
-
+        let extent = value.extent(size)?;
         let mut guard = self.lock();
         let state = &mut *guard;
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
         if extent.is_empty() {
             return Ok(());
         }
-        require(to.address.is_multiple_of(element) && (height == 1 || to.pitch.is_multiple_of(element)))?;
-        let target = state.allocations.reach(to.address, to.span(extent)?, context)?;
-        require(target.is_some_and(PointerInfo::is_writable))?;
-        let waits = must_wait(completion, context.flags, &[target]);
-        let (handle, extent) = (context.handle, extent.joined(&[to]));
-        let stream = self.enter(context, key)?;
-        let (delay, queue) = (stream.charge(extent.height, 0)?, stream.queue.clone());
-        for row in 0..extent.height {
-            queue.submit(Command::Fill { to: to.row(row, extent), pattern, width, count: extent.width / element })?;
+        let handle = context.handle;
+        if completion == Completion::Asynchronous && context.resources.streams.captures.contains(key) {
+            drop(guard);
+            return self.capture(stream, self.fill_operation(handle, to, value, size)?);
         }
+        let target = state.allocations.locate_fill(to, value, extent, context)?;
+        let waits = must_wait(completion, context.flags, &[Some(target)]);
+        let mut commands = value.commands(to, extent);
+        let stream = self.enter(context, key)?;
+        let (delay, queue) = (stream.charge(commands.len() as u64, 0)?, stream.queue.clone());
+        commands.try_for_each(|command| queue.submit(command))?;
         drop(guard);
         delay.serve();
         if waits { self.wait_for(handle, &[queue]) } else { Ok(()) }

@@ -106,6 +106,10 @@ impl Driver {
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
         ValueOperation::check_all(batch, &mut state.allocations, context)?;
         let handle = context.handle;
+        if context.resources.streams.captures.contains(key) {
+            drop(guard);
+            return self.capture(stream, self.values_operation(handle, batch)?);
+        }
         let stream = self.enter(context, key)?;
         let delay = stream.charge(batch.len() as u64, 0)?;
         self.queue_value_operations(handle, &stream.queue, batch)?;

@@ -10,6 +10,12 @@ use super::{ContextHandle, Driver, Result};
 impl Driver {
     /// Waits for all of a context's work.
     pub fn synchronize_context(&self, handle: ContextHandle) -> Result<()> {
+        self.lock().contexts.or_current(handle, self.thread())?.resources.streams.captures.refuse_any()?;
+        self.drain_context(handle)
+    }
+
+    /// The same, even while some of its streams are capturing.
+    pub(super) fn drain_context(&self, handle: ContextHandle) -> Result<()> {
         let mut state = self.lock();
         let context = state.contexts.or_current(handle, self.thread())?;
         let (context, queues) = (context.handle, context.resources.streams.queues().collect::<Vec<_>>());

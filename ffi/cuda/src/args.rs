@@ -16,6 +16,13 @@ use crate::trace;
 #[repr(transparent)]
 pub struct Out<T>(*mut T);
 
+/// A result that the caller cannot ask for.
+impl<T> Default for Out<T> {
+    fn default() -> Self {
+        Self(ptr::null_mut())
+    }
+}
+
 impl<T> Out<T> {
     /// Stores the result of `work`, which is not run if there is nowhere to put it.
     pub fn fill(self, work: impl FnOnce() -> Result<T>) -> Result<()> {
@@ -86,6 +93,16 @@ impl<T: Copy> InOut<T> {
     /// Changes the value, unless the pointer is null.
     pub fn write(&self, value: T) {
         Out(self.0).offer(value);
+    }
+
+    /// A value that the caller must pass.
+    pub fn get(&self) -> Result<T> {
+        self.read().ok_or(Error::InvalidValue)
+    }
+
+    /// Changes a value that the caller must pass.
+    pub fn set(self, value: T) -> Result<()> {
+        Out(self.0).set(value)
     }
 }
 

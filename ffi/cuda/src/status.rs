@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use cutover_core::backend::FaultKind;
 use cutover_core::driver::Error;
+use cutover_core::driver::graph::CaptureError;
 use cutover_core::ir::Trap;
 
 /// A `CUresult`.
@@ -17,7 +18,7 @@ impl Status {
     /// The code that stands for `error`.
     pub fn of(error: &Error) -> Self {
         match error {
-            Error::InvalidValue => Self::INVALID_VALUE,
+            Error::InvalidValue | Error::Cycle(_) => Self::INVALID_VALUE,
             Error::OutOfMemory => Self::OUT_OF_MEMORY,
             Error::NotInitialized => Self::NOT_INITIALIZED,
             Error::Deinitialized => Self::DEINITIALIZED,
@@ -38,6 +39,19 @@ impl Status {
             Error::NotRegistered => Self::HOST_MEMORY_NOT_REGISTERED,
             Error::InvalidClusterSize => Self::INVALID_CLUSTER_SIZE,
             Error::UnsupportedLimit => Self::UNSUPPORTED_LIMIT,
+            Error::OperatingSystem => Self::OPERATING_SYSTEM,
+            Error::IllegalState => Self::ILLEGAL_STATE,
+            Error::LossyQuery => Self::LOSSY_QUERY,
+            Error::Capture(CaptureError::Unsupported) => Self::STREAM_CAPTURE_UNSUPPORTED,
+            Error::Capture(CaptureError::Invalidated) => Self::STREAM_CAPTURE_INVALIDATED,
+            Error::Capture(CaptureError::Merge) => Self::STREAM_CAPTURE_MERGE,
+            Error::Capture(CaptureError::Unmatched) => Self::STREAM_CAPTURE_UNMATCHED,
+            Error::Capture(CaptureError::Unjoined) => Self::STREAM_CAPTURE_UNJOINED,
+            Error::Capture(CaptureError::Isolation) => Self::STREAM_CAPTURE_ISOLATION,
+            Error::Capture(CaptureError::Implicit) => Self::STREAM_CAPTURE_IMPLICIT,
+            Error::Capture(CaptureError::CapturedEvent) => Self::CAPTURED_EVENT,
+            Error::Capture(CaptureError::WrongThread) => Self::STREAM_CAPTURE_WRONG_THREAD,
+            Error::UpdateFailure(_) => Self::GRAPH_EXEC_UPDATE_FAILURE,
             Error::InvalidImage(_) => Self::INVALID_IMAGE,
             Error::NoBinary(_) => Self::NO_BINARY_FOR_GPU,
             Error::InvalidPtx(_) => Self::INVALID_PTX,

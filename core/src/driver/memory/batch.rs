@@ -45,7 +45,7 @@ impl Driver {
         &self,
         copies: &mut dyn Iterator<Item = Result<BatchedCopy>>,
         stream: StreamHandle,
-        pageable: &dyn Pageable,
+        pageable: &'static dyn Pageable,
     ) -> Result<(), BatchError> {
         let blame = |index| move |error| BatchError { error, index: Some(index) };
         self.stream_info(stream)?;

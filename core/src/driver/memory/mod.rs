@@ -179,9 +179,17 @@ impl Driver {
     }
 
     /// Waits for the work that may use some device or managed memory, then frees it. Memory from a
-    /// pool goes back there with no wait.
+    /// pool or a graph goes back there with no wait.
     pub fn free(&self, address: u64) -> Result<()> {
-        if self.lock().free_pooled(address) { Ok(()) } else { self.free_if(address, Region::is_freeable) }
+        let mut state = self.lock();
+        if state.graphs.memory.contains(address) {
+            return state.free_graph_memory(address, None);
+        }
+        if state.free_pooled(address) {
+            return Ok(());
+        }
+        drop(state);
+        self.free_if(address, Region::is_freeable)
     }
 
     /// Waits for the work that may use some pinned memory, then frees it.
@@ -222,6 +230,7 @@ impl Driver {
 
     fn allocate_in(&self, region: Region, bytes: u64) -> Result<u64> {
         let state = &mut *self.lock();
+        state.refuse_unsafe_call(self.thread())?;
         let context = state.contexts.current(self.thread())?;
         require(bytes > 0)?;
         let block = state.pools.new_block(&context.device, bytes, region.kind_on(&context.device)?)?;
@@ -233,6 +242,8 @@ impl Driver {
             return Ok(());
         }
         let mut state = self.lock();
+        state.refuse_unsafe_call(self.thread())?;
+        require(!state.graphs.memory.contains(address))?;
         let found = state.allocations.starting_at(address).filter(|info| info.pool == PoolHandle::NULL);
         let owner = found.filter(|info| fits(info.region)).ok_or(Error::InvalidValue)?.context;
         let owner = state.contexts.or_current(owner, self.thread())?.usable()?.handle;

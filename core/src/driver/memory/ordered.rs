@@ -13,7 +13,7 @@ use super::{Advice, Location, PointerInfo, PoolKind, Reuse};
 use crate::driver::error::require;
 use crate::driver::order::Stream;
 use crate::driver::owned::Marker;
-use crate::driver::{Driver, Error, PoolHandle, Result, State, StreamHandle};
+use crate::driver::{ContextHandle, Driver, Error, PoolHandle, Result, State, StreamHandle};
 
 /// Blocks come in this many sizes for each power of two, so that similar requests can share them.
 const SIZES_PER_DOUBLING: u64 = 8;
@@ -90,7 +90,8 @@ impl Driver {
     /// Allocates for a stream's later work, from `pool` or else the current one of the stream's
     /// device. No bytes have the address 0.
     pub fn allocate_async(&self, bytes: u64, pool: Option<PoolHandle>, stream: StreamHandle) -> Result<u64> {
-        let State { contexts, allocations, pools, .. } = &mut *self.lock();
+        let mut state = self.lock();
+        let State { contexts, allocations, pools, .. } = &mut *state;
         let (context, key) = contexts.find_stream(stream, self.thread())?;
         let local = PoolKind::Pinned(Location::Device(context.device.ordinal()));
         let handle = pool.map_or_else(|| self.current_among(pools, local), Ok)?;
@@ -98,6 +99,13 @@ impl Driver {
         check_reach(context, pool.device.ordinal())?;
         if bytes == 0 {
             return Ok(0);
+        }
+        if context.resources.streams.captures.contains(key) {
+            let kind = pool.info.kind;
+            drop(state);
+            let operation = self.allocation_operation(kind, bytes, &[])?;
+            let address = operation.allocated().unwrap_or_default();
+            return self.capture(stream, operation).map(|()| address);
         }
         let (device, info) = (pool.device.clone(), pool.info);
         let fits = info.max_bytes == 0 || bytes <= info.max_bytes - info.used;
@@ -124,12 +132,41 @@ impl Driver {
         Ok(start)
     }
 
+    /// Allocates memory of a pool's kind that belongs to no pool and no context, for use from some
+    /// other places too. Gives its address and its device.
+    pub(in crate::driver) fn allocate_unowned(
+        &self,
+        state: &mut State,
+        kind: PoolKind,
+        bytes: u64,
+        users: &[Location],
+    ) -> Result<(u64, i32)> {
+        let default = self.default_among(&mut state.pools, kind)?;
+        let device = state.pools.get(default)?.device.clone();
+        require(bytes > 0)?;
+        for &user in users {
+            self.check_location(user)?;
+            require(matches!(user, Location::Device(ordinal) if device.can_reach(ordinal)))?;
+        }
+        let block = state.pools.new_block(&device, bytes, kind.region().kind_on(&device)?)?;
+        Ok((state.allocations.insert(block, kind.region(), ContextHandle::NULL, self.handles.next()), device.ordinal()))
+    }
+
     /// Frees whatever [`Driver::free`] would, once the work that a stream has now is finished.
     pub fn free_async(&self, start: u64, stream: StreamHandle) -> Result<()> {
-        let state = &mut *self.lock();
+        let mut guard = self.lock();
+        let state = &mut *guard;
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
         if start == 0 {
             return Ok(());
+        }
+        if context.resources.streams.captures.contains(key) {
+            drop(guard);
+            return self.capture(stream, self.free_operation(start)?);
+        }
+        if state.graphs.memory.contains(start) {
+            let queue = self.enter(context, key)?.queue.clone();
+            return state.free_graph_memory(start, Some(&queue));
         }
         let info = state.allocations.starting_at(start).ok_or(Error::InvalidValue)?;
         require(info.pool != PoolHandle::NULL || info.region.is_freeable())?;

@@ -258,7 +258,7 @@ impl Driver {
         pools.chosen.get(&kind).copied().map_or_else(|| self.default_among(pools, kind), Ok)
     }
 
-    fn default_among(&self, pools: &mut Pools, kind: PoolKind) -> Result<PoolHandle> {
+    pub(super) fn default_among(&self, pools: &mut Pools, kind: PoolKind) -> Result<PoolHandle> {
         if let Some(&handle) = pools.defaults.get(&kind) {
             return Ok(handle);
         }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cutover_core::driver::{Error, HostFunction, Result};
+use cutover_core::driver::{Error, HostCall, HostFunction, Result};
 
 use super::Stream;
 use crate::args::reserved;
@@ -55,8 +55,22 @@ api! {
     }
 }
 
-/// A caller's function with its argument.
+/// `CUDA_HOST_NODE_PARAMS`: a caller's function with its argument.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct HostParams {
+    pub function: HostFn,
+    pub data: UserData,
+}
+
+impl HostCall for HostParams {
+    fn call(&self) {
+        self.function.inspect(|function| process::call_back(|| function(self.data)));
+    }
+}
+
+/// A function that is not null, as the driver takes it.
 pub(super) fn host_function(function: HostFn, data: UserData) -> Result<HostFunction> {
-    let function = function.ok_or(Error::InvalidValue)?;
-    Ok(Arc::new(move || process::call_back(|| function(data))))
+    function.ok_or(Error::InvalidValue)?;
+    Ok(Arc::new(HostParams { function, data }))
 }

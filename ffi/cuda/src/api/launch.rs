@@ -52,7 +52,11 @@ impl Call {
 }
 
 /// Runs `action` on the arguments, which come in one way or the other.
-fn with_arguments<T>(values: &Values, extra: &Extra, action: impl FnOnce(Arguments<'_>) -> Result<T>) -> Result<T> {
+pub(super) fn with_arguments<T>(
+    values: &Values,
+    extra: &Extra,
+    action: impl FnOnce(Arguments<'_>) -> Result<T>,
+) -> Result<T> {
     let read = |index, value: &mut [u8]| values.read(index, value);
     action(match (values.0.is_null(), extra.buffer()?) {
         (true, packed) => Arguments::Packed(packed.unwrap_or_default()),
@@ -62,9 +66,9 @@ fn with_arguments<T>(values: &Values, extra: &Extra, action: impl FnOnce(Argumen
 }
 
 /// `kernelParams`: null, or for each of the kernel's parameters a pointer to its value.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-struct Values(*const *const u8);
+pub(super) struct Values(pub *const *const u8);
 
 impl Values {
     /// The array is not null, and the driver gives the index and size of one of the parameters.
@@ -81,9 +85,9 @@ impl Values {
 }
 
 /// `extra`: null, or pairs of a key and a value up to the key [`Extra::END`].
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-struct Extra(*const usize);
+pub(super) struct Extra(pub *const usize);
 
 impl Extra {
     const END: usize = 0;

@@ -10,7 +10,7 @@ macro_rules! api {
     ($(fn $($symbol:ident[$version:literal])|+: $parameters:tt $body:block)*) => {
         $($(api!(@define $symbol $parameters $body);)+)*
 
-        pub(super) const EXPORTS: &[$crate::api::Export] =
+        pub(in $crate::api) const EXPORTS: &[$crate::api::Export] =
             &[$($($crate::api::Export::new(stringify!($symbol), $version, true, || $symbol as *const ()),)+)*];
     };
     (@define $symbol:ident ($call:ident $(, $name:ident: $type:ty)* $(,)?) $body:block) => {
@@ -44,6 +44,7 @@ mod context;
 mod device;
 mod entry;
 mod function;
+mod graph;
 pub mod image;
 mod launch;
 mod link;
@@ -108,6 +109,12 @@ pub fn exports() -> impl Iterator<Item = &'static Export> {
         device::EXPORTS,
         entry::EXPORTS,
         function::EXPORTS,
+        graph::EXPORTS,
+        graph::capture::EXPORTS,
+        graph::edges::EXPORTS,
+        graph::exec::EXPORTS,
+        graph::memory::EXPORTS,
+        graph::nodes::EXPORTS,
         launch::EXPORTS,
         link::EXPORTS,
         managed::EXPORTS,

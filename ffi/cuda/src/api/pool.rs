@@ -87,7 +87,7 @@ api! {
 }
 
 /// Most of these functions have no code for a bad device but that for any bad argument.
-fn device_as_value(error: Error) -> Error {
+pub(super) fn device_as_value(error: Error) -> Error {
     if error == Error::InvalidDevice { Error::InvalidValue } else { error }
 }
 
@@ -117,6 +117,21 @@ pub(super) struct PoolProperties {
 }
 
 const _: () = assert!(size_of::<PoolProperties>() == 88);
+
+impl From<PoolKind> for PoolProperties {
+    fn from(kind: PoolKind) -> Self {
+        let is_managed = matches!(kind, PoolKind::Managed(_));
+        Self {
+            allocation_type: if is_managed { allocation_type::MANAGED } else { allocation_type::PINNED },
+            handle_types: 0,
+            location: kind.location().into(),
+            win32_security: 0,
+            max_bytes: 0,
+            usage: 0,
+            reserved: [0; 54],
+        }
+    }
+}
 
 impl PoolProperties {
     pub fn kind(&self) -> Result<PoolKind> {

@@ -5,8 +5,8 @@ use cutover_core::driver::{ContextHandle, EventHandle, PRIORITIES, StreamHandle}
 use super::{Device, Stream};
 use crate::args::{Out, flags, reserved};
 
-/// `CU_STREAM_CAPTURE_STATUS_NONE`. No capture can begin, so it is every stream's status.
-const NOT_CAPTURING: u32 = 0;
+/// `CU_EVENT_RECORD_EXTERNAL` and `CU_EVENT_WAIT_EXTERNAL`, the only flag of each call.
+const EXTERNAL: u32 = 1;
 
 api! {
     fn cuStreamCreate[2000]: (driver, stream: Out<StreamHandle>, bits: u32) {
@@ -29,23 +29,12 @@ api! {
         driver.query_stream(driver.stream(stream))
     }
 
-    // The only flag is for use during capture.
     fn cuStreamWaitEvent[3020] | cuStreamWaitEvent_ptsz[7000]: (driver, stream: Stream, event: EventHandle, bits: u32) {
+        if bits == EXTERNAL {
+            return driver.capture_external(driver.stream(stream), event, true);
+        }
         reserved(bits)?;
         driver.stream_wait_event(driver.stream(stream), event)
-    }
-
-    fn cuStreamIsCapturing[10000] | cuStreamIsCapturing_ptsz[10000]: (driver, stream: Stream, status: Out<u32>) {
-        status.fill(|| driver.stream_info(driver.stream(stream)).map(|_| NOT_CAPTURING))
-    }
-
-    // The later arguments of each version are written only during capture.
-    fn cuStreamGetCaptureInfo[10010] | cuStreamGetCaptureInfo_ptsz[10010]
-        | cuStreamGetCaptureInfo_v2[11030] | cuStreamGetCaptureInfo_v2_ptsz[11030]
-        | cuStreamGetCaptureInfo_v3[12030] | cuStreamGetCaptureInfo_v3_ptsz[12030]:
-        (driver, stream: Stream, status: Out<u32>)
-    {
-        status.fill(|| driver.stream_info(driver.stream(stream)).map(|_| NOT_CAPTURING))
     }
 
     fn cuStreamGetFlags[5050] | cuStreamGetFlags_ptsz[7000]: (driver, stream: Stream, bits: Out<u32>) {
@@ -92,10 +81,12 @@ api! {
         driver.record_event(event, driver.stream(stream))
     }
 
-    // The only flag is for use during capture.
     fn cuEventRecordWithFlags[11010] | cuEventRecordWithFlags_ptsz[11010]: (
         driver, event: EventHandle, stream: Stream, bits: u32
     ) {
+        if bits == EXTERNAL {
+            return driver.capture_external(driver.stream(stream), event, false);
+        }
         reserved(bits)?;
         driver.record_event(event, driver.stream(stream))
     }

@@ -3,6 +3,7 @@
 use std::{ptr, slice};
 
 use cutover_core::backend::{HostBuffer, HostSink};
+use cutover_core::driver::graph::CopyWork;
 use cutover_core::driver::{
     ArrayHandle, Completion, ContextHandle, Driver, Error, Extent, Fill, Pageable, Place, Result, StreamHandle,
 };
@@ -217,8 +218,7 @@ impl Call {
 
     fn copy_3d(&self, copy: &Copy3D, stream: Option<Stream>) -> Result<()> {
         let (stream, completion) = self.order(stream);
-        let extent = Extent { width: copy.width, height: copy.height, depth: copy.depth };
-        let places = (copy.to.place(self, extent)?, copy.from.place(self, extent)?);
+        let (places, extent) = copy.resolve(self)?;
         self.copy(places, extent, stream, completion, &CallerMemory)
     }
 
@@ -257,14 +257,35 @@ struct Copy2D {
 }
 
 /// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
-struct Copy3D {
+pub(super) struct Copy3D {
     from: Side,
     to: Side,
     width: u64,
     height: u64,
     depth: u64,
+}
+
+impl Copy3D {
+    /// The target, the source and the size.
+    pub fn resolve(&self, driver: &Driver) -> Result<((Place, Place), Extent)> {
+        let extent = Extent { width: self.width, height: self.height, depth: self.depth };
+        Ok(((self.to.place(driver, extent)?, self.from.place(driver, extent)?), extent))
+    }
+
+    /// A description of a copy in a graph: the caller's own, unless the copy was captured.
+    pub fn of(work: &CopyWork) -> Self {
+        let side = |Place { address, pitch, slice_rows, .. }, is_host| {
+            let (memory_type, host, device) =
+                if is_host { (memory_type::HOST, address, 0) } else { (memory_type::DEVICE, 0, address) };
+            let memory = Memory { memory_type, host: Anywhere(host), device, array: ArrayHandle::NULL };
+            Side { origin: [0; 3], level: 0, memory, context: ContextHandle::NULL, pitch, slice_rows }
+        };
+        let (Extent { width, height, depth }, [to_host, from_host]) = (work.extent, work.host_ends);
+        let derived = Self { from: side(work.from, from_host), to: side(work.to, to_host), width, height, depth };
+        work.description.as_ref().and_then(|description| description.downcast_ref()).copied().unwrap_or(derived)
+    }
 }
 
 const _: () = assert!(size_of::<Copy2D>() == 128 && size_of::<Copy3D>() == 200);
@@ -288,7 +309,7 @@ struct Side2D {
     pitch: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 struct Side {
     origin: [u64; 3],
@@ -329,7 +350,8 @@ impl Side {
 /// The pageable memory of a C caller.
 ///
 /// The driver asks only for the ranges that the caller named, none of them null or wrapping, and
-/// has finished with them when the call returns. The caller keeps them valid until then.
+/// has finished with them when the call returns, or the launch of a graph ends. The caller keeps
+/// them valid until then.
 pub(super) struct CallerMemory;
 
 impl Pageable for CallerMemory {
@@ -342,7 +364,7 @@ impl Pageable for CallerMemory {
     }
 
     fn copy(&self, to: u64, from: u64, bytes: u64) {
-        // SAFETY: the caller has lent both ranges for this call.
+        // SAFETY: the caller has lent both ranges for this copy.
         unsafe { ptr::copy(from as *const u8, to as *mut u8, bytes as usize) }
     }
 }
@@ -355,14 +377,14 @@ struct Lent {
 
 impl HostBuffer for Lent {
     fn bytes(&self) -> &[u8] {
-        // SAFETY: the range is lent for reading until its call returns, which waits for this use.
+        // SAFETY: the range is lent for reading until its copy has finished.
         unsafe { slice::from_raw_parts(self.address as *const u8, self.len) }
     }
 }
 
 impl HostSink for Lent {
     fn receive(self: Box<Self>, bytes: &[u8]) {
-        // SAFETY: the range is lent for writing until its call returns, which waits for this use.
+        // SAFETY: the range is lent for writing until its copy has finished.
         unsafe { ptr::copy(bytes.as_ptr(), self.address as *mut u8, bytes.len().min(self.len)) }
     }
 }

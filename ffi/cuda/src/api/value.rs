@@ -35,6 +35,26 @@ pub(super) struct BatchMemOpParams {
     _rest: [u32; 5],
 }
 
+impl From<ValueOperation> for BatchMemOpParams {
+    fn from(operation: ValueOperation) -> Self {
+        let of = |[narrow, wide]: [u32; 2], address, value, flags| {
+            let (operation, value) = match value {
+                Value::U32(value) => (narrow, value.into()),
+                Value::U64(value) => (wide, value),
+            };
+            Self { operation, barrier_flags: 0, address, value, flags, _rest: [0; 5] }
+        };
+        match operation {
+            ValueOperation::Wait { address, operand, condition } => {
+                let flags = CONDITIONS.iter().take_while(|&&other| other != condition).count() as u32;
+                of([WAIT_VALUE_32, WAIT_VALUE_64], address, operand, flags)
+            }
+            ValueOperation::Write { address, value } => of([WRITE_VALUE_32, WRITE_VALUE_64], address, value, 0),
+            ValueOperation::Barrier => of([BARRIER; 2], 0, Value::U32(0), 0),
+        }
+    }
+}
+
 impl BatchMemOpParams {
     fn operation(&self) -> Result<ValueOperation> {
         let (narrow, wide) = (Value::U32(self.value as u32), Value::U64(self.value));
