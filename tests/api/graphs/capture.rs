@@ -29,6 +29,7 @@ pub fn tests() -> Vec<Test> {
         test(only_blocking_captures_hold_up_the_legacy_stream),
         test(the_modes_say_who_may_allocate),
         test(only_a_relaxed_capture_ends_in_another_thread),
+        our_test(an_array_can_be_destroyed_during_capture),
         our_test(a_capture_ends_with_its_stream_or_context),
     ]
 }
@@ -263,6 +264,15 @@ fn only_a_relaxed_capture_ends_in_another_thread() {
         ok!(cuStreamBeginCapture_v2(scene.stream, mode));
         assert_eq!(in_another_thread(&scene, || cu!(cuStreamEndCapture(scene.stream, &mut 0u64))), outcome);
     }
+}
+
+fn an_array_can_be_destroyed_during_capture() {
+    // `CUDA_ARRAY_DESCRIPTOR`: one row of 256 bytes, with one channel.
+    const DESCRIPTOR: [u64; 3] = [256, 0, 1 << 32 | 1];
+    let (scene, free_bytes) = (Scene::new(), || get!(u64, cuMemGetInfo_v2(&mut 0u64)));
+    let (before, array) = (free_bytes(), get!(u64, cuArrayCreate_v2(&DESCRIPTOR)));
+    scene.capture(|| ok!(cuArrayDestroy(array)));
+    assert_eq!(free_bytes(), before);
 }
 
 fn a_capture_ends_with_its_stream_or_context() {

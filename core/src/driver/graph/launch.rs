@@ -198,7 +198,7 @@ impl Driver {
         for action in script.actions {
             match action {
                 Action::Switch(next) => {
-                    let next_queue = self.stream_of(state, next)?.queue.clone();
+                    let next_queue = self.enter(state.contexts.get(next.0)?, next.1)?.queue.clone();
                     next_queue.wait_for_any(&Arc::new(queue.mark()?))?;
                     (lane, queue) = (next, next_queue);
                 }

@@ -242,7 +242,10 @@ impl Driver {
             return Ok(());
         }
         let mut state = self.lock();
-        state.refuse_unsafe_call(self.thread())?;
+        // An array or a texture object has lost its handle by now, so it is too late to refuse.
+        if !fits(Region::Opaque) {
+            state.refuse_unsafe_call(self.thread())?;
+        }
         require(!state.graphs.memory.contains(address))?;
         let found = state.allocations.starting_at(address).filter(|info| info.pool == PoolHandle::NULL);
         let owner = found.filter(|info| fits(info.region)).ok_or(Error::InvalidValue)?.context;
