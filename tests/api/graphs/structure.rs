@@ -194,6 +194,7 @@ fn stale_handles_are_refused() {
 }
 
 fn a_graph_is_written_as_dot() {
+    const RUNTIME_TYPES: u32 = 2;
     let scene = Scene::new();
     let graph = scene.capture(|| {
         scene.step(2, 0);
@@ -205,6 +206,7 @@ fn a_graph_is_written_as_dot() {
         fs::read_to_string(&path).unwrap()
     };
     let (plain, verbose, id) = (print(0), print(1), query!(u32, cuGraphGetId(graph)));
+    assert_eq!(print(RUNTIME_TYPES), plain);
     fs::remove_file(&path).unwrap();
     for part in ["digraph", "KERNEL multiply_add", "MEMCPY HtoD", &format!("graph_{id}_node_0 -> graph_{id}_node_1")] {
         assert!(plain.contains(part), "{part} is not in {plain}");

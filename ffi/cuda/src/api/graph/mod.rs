@@ -18,6 +18,8 @@ use crate::args::{InOut, Out, Text, reserved};
 
 /// All the `CUgraphDebugDot_flags`.
 const DOT_FLAGS: u32 = 0xffff;
+/// The one that asks for no details, which the CUDA runtime always adds.
+const DOT_RUNTIME_TYPES: u32 = 2;
 /// `CU_USER_OBJECT_NO_DESTRUCTOR_SYNC`, which every caller must pass.
 const NO_DESTRUCTOR_SYNC: u32 = 1;
 /// `CU_GRAPH_USER_OBJECT_MOVE`.
@@ -51,7 +53,7 @@ api! {
 
     fn cuGraphDebugDotPrint[11030]: (driver, graph: GraphHandle, path: Text, bits: u32) {
         reserved(bits & !DOT_FLAGS)?;
-        let text = driver.graph_as_dot(graph, bits != 0)?;
+        let text = driver.graph_as_dot(graph, bits & !DOT_RUNTIME_TYPES != 0)?;
         fs::write(OsStr::from_bytes(path.bytes()?), text).map_err(|_| Error::OperatingSystem)
     }
 
