@@ -1,0 +1,6 @@
+# shellcheck shell=bash disable=SC2154
+
+check() {
+    python_for_check
+    launch "$python" "$here/check.py"
+}
