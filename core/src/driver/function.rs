@@ -20,7 +20,7 @@ use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, ModuleHa
 /// lower limit to this, so it keeps to them all, and the device's registers never limit a launch.
 const NOMINAL_REGISTERS: u32 = 24;
 
-/// The carve-out that leaves the choice to the driver.
+/// `CU_SHAREDMEM_CARVEOUT_DEFAULT`, which leaves the choice to the driver.
 const NO_CARVEOUT: i32 = -1;
 
 /// Whose attribute is meant.

@@ -13,6 +13,7 @@ mod codes;
 mod compile;
 mod context;
 mod device;
+mod device_attribute;
 mod errand;
 mod error;
 mod event;

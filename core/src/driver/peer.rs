@@ -5,6 +5,7 @@
 
 use alloc::vec::Vec;
 
+use super::codes::codes;
 use super::error::require;
 use super::order::StreamKey;
 use super::{Completion, ContextHandle, Driver, Error, Result};
@@ -23,17 +24,36 @@ const REDUCTION: u32 = 4;
 const SCALAR_32: u32 = 8;
 const SCALAR_64: u32 = 16;
 
+codes! {
+    /// `CUatomicOperation`.
+    enum AtomicOperation {
+        IntegerAdd = 0,
+        IntegerMin = 1,
+        IntegerMax = 2,
+        IntegerIncrement = 3,
+        IntegerDecrement = 4,
+        And = 5,
+        Or = 6,
+        Xor = 7,
+        Exchange = 8,
+        Cas = 9,
+        FloatAdd = 10,
+        FloatMin = 11,
+        FloatMax = 12,
+    }
+}
+
 /// The forms that compute capability 8.6 has of a `CUatomicOperation`.
 fn atomic_forms(operation: u32) -> Result<u32> {
+    use AtomicOperation::*;
     const INTEGERS: u32 = SIGNED | UNSIGNED | SCALAR_32 | SCALAR_64;
-    match operation {
-        0..=2 | 5..=7 => Ok(INTEGERS | REDUCTION), // INTEGER_ADD, MIN, MAX; AND, OR, XOR
-        3 | 4 => Ok(UNSIGNED | SCALAR_32 | REDUCTION), // INTEGER_INCREMENT, DECREMENT
-        8 | 9 => Ok(INTEGERS),                     // EXCHANGE, CAS
-        10 => Ok(SCALAR_32 | SCALAR_64 | REDUCTION), // FLOAT_ADD
-        11 | 12 => Ok(0),                          // FLOAT_MIN, MAX
-        _ => Err(Error::InvalidValue),
-    }
+    Ok(match operation.try_into()? {
+        IntegerAdd | IntegerMin | IntegerMax | And | Or | Xor => INTEGERS | REDUCTION,
+        IntegerIncrement | IntegerDecrement => UNSIGNED | SCALAR_32 | REDUCTION,
+        Exchange | Cas => INTEGERS,
+        FloatAdd => SCALAR_32 | SCALAR_64 | REDUCTION,
+        FloatMin | FloatMax => 0,
+    })
 }
 
 fn atomic_capabilities(operations: &[u32], is_linked: bool) -> Result<Vec<u32>> {

@@ -9,12 +9,15 @@ use super::{Driver, Result, StreamHandle};
 /// From the greatest priority to the least, which is the default.
 pub const PRIORITIES: RangeInclusive<i32> = -5..=0;
 
-/// `CUsynchronizationPolicy`, from `AUTO` to `BLOCKING_SYNC`.
-const SYNCHRONIZATION_POLICIES: RangeInclusive<u32> = 1..=4;
+// `CUsynchronizationPolicy`: the first and the last.
+const AUTO: u32 = 1;
+const BLOCKING_SYNC: u32 = 4;
+
 // `CUaccessProperty`.
 const STREAMING: u32 = 1;
 const PERSISTING: u32 = 2;
-/// The last `CUlaunchMemSyncDomain`.
+
+/// `CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE`, the last of its kind.
 const REMOTE_DOMAIN: u32 = 1;
 
 /// `CUaccessPolicyWindow`.
@@ -43,7 +46,7 @@ impl Default for StreamAttributes {
     fn default() -> Self {
         Self {
             window: AccessPolicyWindow::default(),
-            synchronization_policy: *SYNCHRONIZATION_POLICIES.start(),
+            synchronization_policy: AUTO,
             priority: *PRIORITIES.end(),
             domain_map: [0; 2],
             domain: 0,
@@ -56,7 +59,7 @@ impl Stream {
     pub(super) fn set_attributes(&mut self, attributes: StreamAttributes) -> Result<()> {
         let StreamAttributes { window, synchronization_policy, priority, domain_map, domain } = attributes;
         require((0.0..=1.0).contains(&window.hit_ratio) && window.on_hit <= PERSISTING && window.on_miss <= STREAMING)?;
-        require(SYNCHRONIZATION_POLICIES.contains(&synchronization_policy))?;
+        require((AUTO..=BLOCKING_SYNC).contains(&synchronization_policy))?;
         require(domain_map == [0; 2] && domain <= REMOTE_DOMAIN)?;
         let priority = priority.clamp(*PRIORITIES.start(), *PRIORITIES.end());
         self.queue.prefer(priority.abs_diff(*PRIORITIES.end()));

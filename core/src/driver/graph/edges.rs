@@ -20,8 +20,11 @@ pub struct EdgeData {
 }
 
 impl EdgeData {
+    /// `CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC`.
     const PROGRAMMATIC_PORT: u8 = 1;
+    /// `CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER`.
     const LAUNCH_ORDER_PORT: u8 = 2;
+    /// `CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC`.
     const PROGRAMMATIC_KIND: u8 = 1;
 
     /// Checks the data of an edge, given which of its ends are kernels.

@@ -13,12 +13,13 @@ use super::{CopyWork, FillWork, InstantiateFlags, KernelWork, Operation};
 use crate::driver::error::require;
 use crate::driver::{Driver, Error, ExecHandle, GraphHandle, LaunchAttribute, NodeHandle, Result};
 
-/// What an update cannot change: the failures among `CUgraphExecUpdateResult`.
+/// What an update cannot change: `CU_GRAPH_EXEC_UPDATE_ERROR_*_CHANGED`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     Topology = 2,
     NodeType = 3,
     Parameters = 5,
+    /// `CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE`.
     Function = 7,
     Attributes = 8,
 }

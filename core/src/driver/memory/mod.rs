@@ -28,12 +28,13 @@ pub(super) use table::Allocations;
 
 use super::attributes::{MAX_PITCH, PITCH_ALIGNMENT};
 use super::device::Device;
+use super::device_attribute::DeviceAttribute;
 use super::error::require;
 use super::{ContextHandle, Driver, Error, PhysicalHandle, PoolHandle, Result};
 use crate::backend::{Access, MemoryKind};
 
 bitflags::bitflags! {
-    /// The flags of `cuMemHostAlloc`. Host memory is portable and mapped whatever they say.
+    /// `CU_MEMHOSTALLOC_*`. Host memory is portable and mapped whatever they say.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct HostFlags: u32 {
         const PORTABLE = 1;
@@ -144,16 +145,17 @@ impl PointerInfo {
 }
 
 /// The value of a `CUdevice_attribute` that says which kinds of memory a device has.
-pub(super) fn attribute(device: &Device, attribute: u32) -> Option<u32> {
+pub(super) fn attribute(device: &Device, attribute: DeviceAttribute) -> Option<u32> {
+    use DeviceAttribute::*;
     let properties = &device.properties;
     let supported = match attribute {
-        19 => properties.host_memory,                     // CAN_MAP_HOST_MEMORY
-        83 | 89 => properties.managed_memory,             // MANAGED_MEMORY, CONCURRENT_MANAGED_ACCESS
-        91 => properties.registered_memory,               // CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
-        99 | 113 => properties.registered_memory,         // HOST_REGISTER_SUPPORTED, and READ_ONLY_
-        102 => device.backend.virtual_memory().is_some(), // VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
-        115 => true,                                      // MEMORY_POOLS_SUPPORTED
-        142 | 144 => properties.host_memory,              // HOST_NUMA_ and HOST_MEMORY_POOLS_SUPPORTED
+        CanMapHostMemory | HostNumaMemoryPoolsSupported | HostMemoryPoolsSupported => properties.host_memory,
+        ManagedMemory | ConcurrentManagedAccess => properties.managed_memory,
+        CanUseHostPointerForRegisteredMem | HostRegisterSupported | ReadOnlyHostRegisterSupported => {
+            properties.registered_memory
+        }
+        VirtualMemoryManagementSupported => device.backend.virtual_memory().is_some(),
+        MemoryPoolsSupported => true,
         _ => return None,
     };
     Some(supported.into())

@@ -10,7 +10,7 @@ use crate::driver::error::require;
 use crate::driver::{Driver, Error, Result};
 
 bitflags::bitflags! {
-    /// The flags of `cuMemHostRegister`. The memory is portable and mapped whatever they say.
+    /// `CU_MEMHOSTREGISTER_*`. The memory is portable and mapped whatever they say.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct RegisterFlags: u32 {
         const PORTABLE = 1;

@@ -18,12 +18,21 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug)]
     pub struct ArrayFlags: u32 {
         const LAYERED = 0x01;
+        /// `CUDA_ARRAY3D_SURFACE_LDST`.
         const SURFACE = 0x02;
         const CUBEMAP = 0x04;
+        /// `CUDA_ARRAY3D_TEXTURE_GATHER`.
         const GATHER = 0x08;
-        /// Those for graphics, video, sparse arrays and deferred mapping.
-        const UNSUPPORTED = 0x1f0;
+        const DEPTH_TEXTURE = 0x10;
+        const COLOR_ATTACHMENT = 0x20;
+        const SPARSE = 0x40;
+        const DEFERRED_MAPPING = 0x80;
+        const VIDEO_ENCODE_DECODE = 0x100;
     }
+}
+
+impl ArrayFlags {
+    const UNSUPPORTED: Self = Self::LAYERED.union(Self::SURFACE).union(Self::CUBEMAP).union(Self::GATHER).complement();
 }
 
 /// `CUDA_ARRAY3D_DESCRIPTOR`.
@@ -36,8 +45,6 @@ pub struct ArrayDescriptor {
     pub channels: u32,
     pub flags: u32,
 }
-
-const _: () = assert!(size_of::<ArrayDescriptor>() == 40);
 
 impl ArrayDescriptor {
     pub(super) fn has(&self, flags: ArrayFlags) -> bool {

@@ -1,5 +1,7 @@
 //! The greatest sizes of compute capability 8.6, as width, height, and depth or layers.
 
+use crate::driver::device_attribute::DeviceAttribute;
+
 pub const LINE: [u32; 3] = [131_072, 0, 0];
 pub const PLANE: [u32; 3] = [131_072, 65_536, 0];
 pub const VOLUME: [u32; 3] = [16_384; 3];
@@ -16,26 +18,31 @@ pub const ALIGNMENT: u32 = 256;
 pub const PITCH_ALIGNMENT: u32 = 32;
 
 /// The value of a `CUdevice_attribute` that is about textures or surfaces.
-pub fn attribute(attribute: u32) -> Option<u32> {
-    let axis = |first: u32| (attribute - first) as usize;
+pub fn attribute(attribute: DeviceAttribute) -> Option<u32> {
+    use DeviceAttribute::*;
     Some(match attribute {
-        14 | 30 => ALIGNMENT,                // TEXTURE_ALIGNMENT, SURFACE_ALIGNMENT
-        21 => LINE[0],                       // TEXTURE1D
-        22..=23 => PLANE[axis(22)],          // TEXTURE2D
-        24..=26 => VOLUME[axis(24)],         // TEXTURE3D
-        27 | 28 | 42 | 61 | 63 | 64 => SIDE, // the LAYERED widths and heights
-        29 | 43 | 62 | 65 => LAYERS,         // the LAYERED_LAYERS
-        45 | 46 | 55 => SIDE,                // TEXTURE2D_GATHER, SURFACE1D
-        47..=49 => DEEP_VOLUME[axis(47)],    // TEXTURE3D, ALTERNATE
-        51 => PITCH_ALIGNMENT,               // TEXTURE_PITCH_ALIGNMENT
-        52 | 53 | 66 | 67 => SIDE,           // the CUBEMAP widths
-        54 | 68 => LAYERED_FACES,            // the CUBEMAP_LAYERED_LAYERS
-        56..=57 => PLANE[axis(56)],          // SURFACE2D
-        58..=60 => VOLUME[axis(58)],         // SURFACE3D
-        69 => LINEAR_WIDTH,                  // TEXTURE1D_LINEAR_WIDTH
-        70..=71 => PITCHED[axis(70)],        // TEXTURE2D_LINEAR
-        72 => PITCH,                         // TEXTURE2D_LINEAR_PITCH
-        73 | 74 | 77 => SIDE,                // the MIPMAPPED widths and height
+        TextureAlignment | SurfaceAlignment => ALIGNMENT,
+        TexturePitchAlignment => PITCH_ALIGNMENT,
+        Texture1dWidth => LINE[0],
+        Texture2dWidth | Surface2dWidth => PLANE[0],
+        Texture2dHeight | Surface2dHeight => PLANE[1],
+        Texture3dWidth | Surface3dWidth => VOLUME[0],
+        Texture3dHeight | Surface3dHeight => VOLUME[1],
+        Texture3dDepth | Surface3dDepth => VOLUME[2],
+        Texture3dWidthAlternate => DEEP_VOLUME[0],
+        Texture3dHeightAlternate => DEEP_VOLUME[1],
+        Texture3dDepthAlternate => DEEP_VOLUME[2],
+        Texture1dLayeredWidth | Texture2dLayeredWidth | Texture2dLayeredHeight => SIDE,
+        Surface1dWidth | Surface1dLayeredWidth | Surface2dLayeredWidth | Surface2dLayeredHeight => SIDE,
+        TexturecubemapWidth | TexturecubemapLayeredWidth | SurfacecubemapWidth | SurfacecubemapLayeredWidth => SIDE,
+        Texture1dMipmappedWidth | Texture2dMipmappedWidth | Texture2dMipmappedHeight => SIDE,
+        Texture2dGatherWidth | Texture2dGatherHeight => SIDE,
+        Texture1dLayeredLayers | Texture2dLayeredLayers | Surface1dLayeredLayers | Surface2dLayeredLayers => LAYERS,
+        TexturecubemapLayeredLayers | SurfacecubemapLayeredLayers => LAYERED_FACES,
+        Texture1dLinearWidth => LINEAR_WIDTH,
+        Texture2dLinearWidth => PITCHED[0],
+        Texture2dLinearHeight => PITCHED[1],
+        Texture2dLinearPitch => PITCH,
         _ => return None,
     })
 }

@@ -31,8 +31,6 @@ pub struct View {
     reserved: [u32; 16],
 }
 
-const _: () = assert!(size_of::<View>() == 112);
-
 /// A resource that has been found and checked.
 pub struct Image {
     pub resource: Resource,

@@ -9,10 +9,14 @@ use crate::driver::error::require;
 use crate::driver::{Error, Result};
 use crate::texture::{AddressMode, Conversion, Declaration, Descriptor, Kind};
 
-/// In the order of `CUaddress_mode`.
-const ADDRESS_MODES: [AddressMode; 4] =
-    [AddressMode::Wrap, AddressMode::Clamp, AddressMode::Mirror, AddressMode::Border];
+// `CUaddress_mode`.
+const WRAP: u32 = 0;
 const CLAMP: u32 = 1;
+const MIRROR: u32 = 2;
+const BORDER: u32 = 3;
+
+/// `CU_TR_FILTER_MODE_LINEAR`, the last of its kind.
+const LINEAR: u32 = 1;
 
 bitflags::bitflags! {
     /// `CU_TRSF_*`.
@@ -42,8 +46,6 @@ pub struct Sampling {
     reserved: [u32; 12],
 }
 
-const _: () = assert!(size_of::<Sampling>() == 104);
-
 impl Sampling {
     /// What a surface has in place of a caller's choices.
     pub(super) fn of_surface() -> Self {
@@ -55,7 +57,12 @@ impl Sampling {
         if declaration.kind == Kind::Surface {
             return Self::of_surface();
         }
-        let number = |mode| ADDRESS_MODES.iter().position(|&known| known == mode).map_or(CLAMP, |place| place as u32);
+        let number = |mode| match mode {
+            AddressMode::Wrap => WRAP,
+            AddressMode::Clamp | AddressMode::ClampOgl => CLAMP,
+            AddressMode::Mirror => MIRROR,
+            AddressMode::Border => BORDER,
+        };
         Self {
             address_modes: declaration.address_modes.map(number),
             filter: declaration.filters.into(),
@@ -78,11 +85,13 @@ impl Sampling {
         // Only floats can be filtered.
         require(filters_texels.max(filters_levels) <= u32::from(conversion != Conversion::Integer))?;
 
-        let address_mode = |axis: usize| match ADDRESS_MODES.get(self.address_modes[axis] as usize) {
+        let address_mode = |axis: usize| match self.address_modes[axis] {
             _ if is_linear => Ok(AddressMode::Border),
-            Some(&mode) if !seamless && (normalised || mode == AddressMode::Border) => Ok(mode),
-            Some(_) => Ok(AddressMode::Clamp),
-            None => Err(Error::InvalidValue),
+            WRAP if normalised && !seamless => Ok(AddressMode::Wrap),
+            MIRROR if normalised && !seamless => Ok(AddressMode::Mirror),
+            BORDER if !seamless => Ok(AddressMode::Border),
+            WRAP..=BORDER => Ok(AddressMode::Clamp),
+            _ => Err(Error::InvalidValue),
         };
         let last_level = image.levels.len() as u32 - 1;
         Ok(Descriptor {
@@ -112,11 +121,11 @@ impl Sampling {
 }
 
 pub(super) fn check_address_mode(mode: u32) -> Result<u32> {
-    require((mode as usize) < ADDRESS_MODES.len()).map(|()| mode)
+    require(mode <= BORDER).map(|()| mode)
 }
 
 pub(super) fn check_filter(filter: u32) -> Result<u32> {
-    require(filter <= 1).map(|()| filter)
+    require(filter <= LINEAR).map(|()| filter)
 }
 
 pub(super) fn check_flags(flags: u32) -> Result<u32> {

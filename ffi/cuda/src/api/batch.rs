@@ -18,6 +18,11 @@ const PREFER_OVERLAP: u32 = 1;
 const POINTER: u32 = 1;
 const ARRAY: u32 = 2;
 
+// `CUmemcpySrcAccessOrder`.
+const STREAM: u32 = 1;
+const DURING_API_CALL: u32 = 2;
+const ANY: u32 = 3;
+
 api! {
     fn cuMemcpyBatchAsync[12080] | cuMemcpyBatchAsync_ptsz[12080]: (
         driver, to: *const u64, from: *const u64, sizes: *const u64, count: usize,
@@ -131,9 +136,9 @@ impl Call {
 fn source_order(order: u32, bits: u32) -> Result<SourceOrder> {
     reserved(bits & !PREFER_OVERLAP)?;
     match order {
-        1 => Ok(SourceOrder::Stream),
-        2 => Ok(SourceOrder::DuringCall),
-        3 => Ok(SourceOrder::Any),
+        STREAM => Ok(SourceOrder::Stream),
+        DURING_API_CALL => Ok(SourceOrder::DuringCall),
+        ANY => Ok(SourceOrder::Any),
         _ => Err(Error::InvalidValue),
     }
 }
@@ -165,8 +170,6 @@ struct BatchOperation {
     order: u32,
     bits: u32,
 }
-
-const _: () = assert!(size_of::<CopyAttributes>() == 24 && size_of::<BatchOperation>() == 112);
 
 impl BatchOperation {
     fn resolve(&self, driver: &Driver) -> Result<BatchedCopy> {

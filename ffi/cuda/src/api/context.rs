@@ -11,8 +11,8 @@ use crate::args::{In, Out, flags, reserved};
 const API_VERSION: u32 = 3020;
 
 // `CUsharedconfig`.
-const FOUR_BYTE_BANKS: u32 = 1;
-const EIGHT_BYTE_BANKS: u32 = 2;
+const FOUR_BYTE_BANK_SIZE: u32 = 1;
+const EIGHT_BYTE_BANK_SIZE: u32 = 2;
 
 /// `CUctxCreateParams`.
 #[derive(Debug)]
@@ -126,7 +126,7 @@ api! {
     }
 
     fn cuCtxGetSharedMemConfig[4020]: (driver, banks: Out<u32>) {
-        banks.fill(|| driver.context_id(ContextHandle::NULL).map(|_| FOUR_BYTE_BANKS))
+        banks.fill(|| driver.context_id(ContextHandle::NULL).map(|_| FOUR_BYTE_BANK_SIZE))
     }
 
     fn cuCtxSetSharedMemConfig[4020]: (driver, banks: u32) {
@@ -176,7 +176,7 @@ api! {
 
 /// Checks a request for a size of shared memory banks. As on compute capability 8.6, the size is fixed.
 pub(super) fn check_bank_size(banks: u32) -> Result<()> {
-    if banks <= EIGHT_BYTE_BANKS { Ok(()) } else { Err(Error::InvalidValue) }
+    if banks <= EIGHT_BYTE_BANK_SIZE { Ok(()) } else { Err(Error::InvalidValue) }
 }
 
 fn refuse_affinity(count: i32) -> Result<()> {

@@ -9,7 +9,11 @@ use crate::args::{Out, Text, write_text};
 const SM_COUNT: u32 = 0;
 
 /// `CUdevprop`, whose members are the first attributes, in their order.
-type OldProperties = [i32; 14];
+#[derive(Debug, Default)]
+#[repr(C)]
+struct OldProperties {
+    attributes: [i32; 14],
+}
 
 api! {
     fn cuDeviceGetCount[2000]: (driver, count: Out<i32>) {
@@ -57,7 +61,7 @@ api! {
 
     fn cuDeviceGetProperties[2000]: (driver, properties: Out<OldProperties>, device: Device) {
         let mut values = OldProperties::default();
-        for (attribute, value) in (1..).zip(&mut values) {
+        for (attribute, value) in (1..).zip(&mut values.attributes) {
             *value = driver.device_attribute(device, attribute)?;
         }
         properties.set(values)

@@ -34,10 +34,10 @@ api! {
     // CUDA 11's runtime refuses to start if a missing function is reported with success.
     fn cuGetProcAddress[11030]: (name: Text, function: Out<*const ()>, version: u32, flags: u64) {
         let found = look_up(&name, function, version, flags)?;
-        if found == Found::Yes { Ok(()) } else { Err(Error::NotFound) }
+        if found == Query::Success { Ok(()) } else { Err(Error::NotFound) }
     }
 
-    fn cuGetProcAddress_v2[12000]: (name: Text, function: Out<*const ()>, version: u32, flags: u64, found: Out<Found>) {
+    fn cuGetProcAddress_v2[12000]: (name: Text, function: Out<*const ()>, version: u32, flags: u64, found: Out<Query>) {
         found.offer(look_up(&name, function, version, flags)?);
         Ok(())
     }
@@ -57,17 +57,17 @@ fn set_or_null(out: Out<*const c_char>, text: Option<&'static CStr>) -> Result<(
 /// `CUdriverProcAddressQueryResult`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-enum Found {
-    Yes = 0,
-    NoSuchName = 1,
-    OnlyInLaterVersion = 2,
+enum Query {
+    Success = 0,
+    SymbolNotFound = 1,
+    VersionNotSufficient = 2,
 }
 
 /// `CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM`, the last of the flags.
 const PER_THREAD: u64 = 2;
 
 /// Stores the newest variant of a function that `version` has, or null.
-fn look_up(name: &Text, function: Out<*const ()>, version: u32, flags: u64) -> Result<Found> {
+fn look_up(name: &Text, function: Out<*const ()>, version: u32, flags: u64) -> Result<Query> {
     static BY_NAME: LazyLock<HashMap<&[u8], Vec<&Export>>> = LazyLock::new(|| {
         let mut by_name = HashMap::<_, Vec<_>>::new();
         for export in exports().filter(|export| export.version != 0) {
@@ -87,8 +87,8 @@ fn look_up(name: &Text, function: Out<*const ()>, version: u32, flags: u64) -> R
         .max_by_key(|export| (export.version, export.is_per_thread()));
     function.set(best.map_or(ptr::null(), |export| (export.address)()))?;
     Ok(match (best, variants) {
-        (Some(_), _) => Found::Yes,
-        (None, Some(_)) => Found::OnlyInLaterVersion,
-        (None, None) => Found::NoSuchName,
+        (Some(_), _) => Query::Success,
+        (None, Some(_)) => Query::VersionNotSufficient,
+        (None, None) => Query::SymbolNotFound,
     })
 }

@@ -90,6 +90,7 @@ impl Values {
 pub(super) struct Extra(pub *const usize);
 
 impl Extra {
+    // `CU_LAUNCH_PARAM_*_AS_INT`.
     const END: usize = 0;
     const BUFFER_POINTER: usize = 1;
     const BUFFER_SIZE: usize = 2;

@@ -86,22 +86,35 @@ api! {
     }
 }
 
+// `CUmemAttach_flags`.
+const GLOBAL: u32 = 1;
+const HOST: u32 = 2;
+const SINGLE: u32 = 4;
+
 fn attachment(bits: u32) -> Result<Attachment> {
     match bits {
-        1 => Ok(Attachment::Global),
-        2 => Ok(Attachment::Host),
-        4 => Ok(Attachment::Single),
+        GLOBAL => Ok(Attachment::Global),
+        HOST => Ok(Attachment::Host),
+        SINGLE => Ok(Attachment::Single),
         _ => Err(Error::InvalidValue),
     }
 }
 
-/// Reads a `CUmem_advise`, each odd one of which is undone by the next. Only some have a location.
+// `CUmem_advise`.
+const SET_READ_MOSTLY: u32 = 1;
+const UNSET_READ_MOSTLY: u32 = 2;
+const SET_PREFERRED_LOCATION: u32 = 3;
+const UNSET_PREFERRED_LOCATION: u32 = 4;
+const SET_ACCESSED_BY: u32 = 5;
+const UNSET_ACCESSED_BY: u32 = 6;
+
+/// Reads a `CUmem_advise`. Only some have a location.
 fn advice(code: u32, location: MemLocation) -> Result<Advice> {
     match code {
-        1 | 2 => Ok(Advice::ReadMostly(code == 1)),
-        3 => Ok(Advice::Prefer(Some(location.any()?))),
-        4 => Ok(Advice::Prefer(None)),
-        5 | 6 => Ok(Advice::AccessedBy(location.any()?, code == 5)),
+        SET_READ_MOSTLY | UNSET_READ_MOSTLY => Ok(Advice::ReadMostly(code == SET_READ_MOSTLY)),
+        SET_PREFERRED_LOCATION => Ok(Advice::Prefer(Some(location.any()?))),
+        UNSET_PREFERRED_LOCATION => Ok(Advice::Prefer(None)),
+        SET_ACCESSED_BY | UNSET_ACCESSED_BY => Ok(Advice::AccessedBy(location.any()?, code == SET_ACCESSED_BY)),
         _ => Err(Error::InvalidValue),
     }
 }

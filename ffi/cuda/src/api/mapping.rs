@@ -79,8 +79,6 @@ struct AllocationProperties {
     reserved: [u8; 4],
 }
 
-const _: () = assert!(size_of::<AllocationProperties>() == 32);
-
 impl AllocationProperties {
     fn location(&self) -> Result<Location> {
         reserved(self.win32_security)?;

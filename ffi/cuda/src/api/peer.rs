@@ -1,11 +1,9 @@
 //! Peer access, and the links that a device has.
 
-use std::ptr;
-
-use cutover_core::driver::{ContextHandle, Error, Result};
+use cutover_core::driver::ContextHandle;
 
 use super::Device;
-use crate::args::{Out, array, reserved};
+use crate::args::{Out, array, reserved, write_array};
 
 api! {
     fn cuDeviceCanAccessPeer[4000]: (driver, can_access: Out<i32>, device: Device, peer: Device) {
@@ -20,14 +18,14 @@ api! {
         driver, capabilities: *mut u32, operations: *const u32, count: u32, device: Device, peer: Device
     ) {
         // SAFETY: both of the caller's arrays have `count` items.
-        unsafe { store(capabilities, &driver.peer_atomic_capabilities(array(operations, count as usize)?, device, peer)?) }
+        unsafe { write_array(capabilities, &driver.peer_atomic_capabilities(array(operations, count as usize)?, device, peer)?) }
     }
 
     fn cuDeviceGetHostAtomicCapabilities[13000]: (
         driver, capabilities: *mut u32, operations: *const u32, count: u32, device: Device
     ) {
         // SAFETY: both of the caller's arrays have `count` items.
-        unsafe { store(capabilities, &driver.host_atomic_capabilities(array(operations, count as usize)?, device)?) }
+        unsafe { write_array(capabilities, &driver.host_atomic_capabilities(array(operations, count as usize)?, device)?) }
     }
 
     fn cuCtxEnablePeerAccess[4000]: (driver, peer: ContextHandle, bits: u32) {
@@ -38,15 +36,4 @@ api! {
     fn cuCtxDisablePeerAccess[4000]: (driver, peer: ContextHandle) {
         driver.disable_peer_access(peer)
     }
-}
-
-/// # Safety
-/// `to` is null, or has room for the values.
-unsafe fn store(to: *mut u32, values: &[u32]) -> Result<()> {
-    if to.is_null() {
-        return Err(Error::InvalidValue);
-    }
-    // SAFETY: the caller's promise, and the values are ours, so they are not in its array.
-    unsafe { ptr::copy_nonoverlapping(values.as_ptr(), to, values.len()) };
-    Ok(())
 }

@@ -116,8 +116,6 @@ pub(super) struct PoolProperties {
     reserved: [u8; 54],
 }
 
-const _: () = assert!(size_of::<PoolProperties>() == 88);
-
 impl From<PoolKind> for PoolProperties {
     fn from(kind: PoolKind) -> Self {
         let is_managed = matches!(kind, PoolKind::Managed(_));

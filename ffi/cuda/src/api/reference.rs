@@ -151,8 +151,10 @@ api! {
     }
 }
 
+/// `CU_TRSA_OVERRIDE_FORMAT`.
+const OVERRIDE_FORMAT: u32 = 1;
+
 fn require_override(flags: u32) -> Result<()> {
-    const OVERRIDE_FORMAT: u32 = 1;
     reserved(flags ^ OVERRIDE_FORMAT)
 }
 

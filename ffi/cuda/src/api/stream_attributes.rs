@@ -1,16 +1,9 @@
-//! Stream attributes.
+//! Stream attributes. They are some of a launch's, and each names a member of the caller's union.
 
-use cutover_core::driver::{Error, Result};
+use cutover_core::driver::{Error, LaunchAttribute, Result};
 
 use super::Stream;
 use crate::args::{In, Out, Union};
-
-// `CUstreamAttrID`. Each names the member of `CUstreamAttrValue` that the caller's pointer leads to.
-const ACCESS_POLICY_WINDOW: u32 = 1;
-const SYNCHRONIZATION_POLICY: u32 = 3;
-const PRIORITY: u32 = 8;
-const MEM_SYNC_DOMAIN_MAP: u32 = 9;
-const MEM_SYNC_DOMAIN: u32 = 10;
 
 api! {
     fn cuStreamGetAttribute[11000] | cuStreamGetAttribute_ptsz[11000]: (
@@ -19,12 +12,12 @@ api! {
         let attributes = driver.stream_info(driver.stream(stream))?.attributes;
         // SAFETY: the caller's union has each of these members at its start.
         unsafe {
-            match attribute {
-                ACCESS_POLICY_WINDOW => value.member().set(attributes.window),
-                SYNCHRONIZATION_POLICY => value.member().set(attributes.synchronization_policy),
-                PRIORITY => value.member().set(attributes.priority),
-                MEM_SYNC_DOMAIN_MAP => value.member().set(attributes.domain_map),
-                MEM_SYNC_DOMAIN => value.member().set(attributes.domain),
+            match attribute.try_into()? {
+                LaunchAttribute::AccessPolicyWindow => value.member().set(attributes.window),
+                LaunchAttribute::SynchronizationPolicy => value.member().set(attributes.synchronization_policy),
+                LaunchAttribute::Priority => value.member().set(attributes.priority),
+                LaunchAttribute::MemSyncDomainMap => value.member().set(attributes.domain_map),
+                LaunchAttribute::MemSyncDomain => value.member().set(attributes.domain),
                 _ => Err(Error::InvalidValue),
             }
         }
@@ -35,12 +28,12 @@ api! {
     ) {
         // SAFETY: the caller has set the member that `attribute` names.
         driver.change_stream_attributes(driver.stream(stream), |attributes| unsafe {
-            match attribute {
-                ACCESS_POLICY_WINDOW => read_member(value, &mut attributes.window),
-                SYNCHRONIZATION_POLICY => read_member(value, &mut attributes.synchronization_policy),
-                PRIORITY => read_member(value, &mut attributes.priority),
-                MEM_SYNC_DOMAIN_MAP => read_member(value, &mut attributes.domain_map),
-                MEM_SYNC_DOMAIN => read_member(value, &mut attributes.domain),
+            match attribute.try_into()? {
+                LaunchAttribute::AccessPolicyWindow => read_member(value, &mut attributes.window),
+                LaunchAttribute::SynchronizationPolicy => read_member(value, &mut attributes.synchronization_policy),
+                LaunchAttribute::Priority => read_member(value, &mut attributes.priority),
+                LaunchAttribute::MemSyncDomainMap => read_member(value, &mut attributes.domain_map),
+                LaunchAttribute::MemSyncDomain => read_member(value, &mut attributes.domain),
                 _ => Err(Error::InvalidValue),
             }
         })

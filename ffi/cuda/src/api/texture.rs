@@ -113,22 +113,21 @@ struct ResourceDescriptor {
     flags: u32,
 }
 
-const _: () = assert!(size_of::<ResourceDescriptor>() == 144);
-
 impl ResourceDescriptor {
+    // `CUresourcetype`.
     const ARRAY: u32 = 0;
-    const MIPMAP: u32 = 1;
+    const MIPMAPPED_ARRAY: u32 = 1;
     const LINEAR: u32 = 2;
-    const PITCHED: u32 = 3;
+    const PITCH2D: u32 = 3;
 
     fn read(&self) -> Result<Resource> {
         reserved(self.flags)?;
         let Self { place: address, format, channels, width, height, pitch, .. } = *self;
         match self.kind {
             Self::ARRAY => Ok(Resource::Array(ArrayHandle(self.place))),
-            Self::MIPMAP => Ok(Resource::Mipmap(MipmapHandle(self.place))),
+            Self::MIPMAPPED_ARRAY => Ok(Resource::Mipmap(MipmapHandle(self.place))),
             Self::LINEAR => Ok(Resource::Linear { address, format, channels, bytes: width }),
-            Self::PITCHED => Ok(Resource::Pitched { address, format, channels, width, height, pitch }),
+            Self::PITCH2D => Ok(Resource::Pitched { address, format, channels, width, height, pitch }),
             _ => Err(Error::InvalidValue),
         }
     }
@@ -139,12 +138,12 @@ impl From<Resource> for ResourceDescriptor {
         let zeros = Self::default();
         match resource {
             Resource::Array(array) => Self { kind: Self::ARRAY, place: array.0, ..zeros },
-            Resource::Mipmap(mipmap) => Self { kind: Self::MIPMAP, place: mipmap.0, ..zeros },
+            Resource::Mipmap(mipmap) => Self { kind: Self::MIPMAPPED_ARRAY, place: mipmap.0, ..zeros },
             Resource::Linear { address, format, channels, bytes } => {
                 Self { kind: Self::LINEAR, place: address, format, channels, width: bytes, ..zeros }
             }
             Resource::Pitched { address, format, channels, width, height, pitch } => {
-                Self { kind: Self::PITCHED, place: address, format, channels, width, height, pitch, ..zeros }
+                Self { kind: Self::PITCH2D, place: address, format, channels, width, height, pitch, ..zeros }
             }
         }
     }

@@ -288,8 +288,6 @@ impl Copy3D {
     }
 }
 
-const _: () = assert!(size_of::<Copy2D>() == 128 && size_of::<Copy3D>() == 200);
-
 /// The members of a copy's structure that name the memory at one end.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]

@@ -14,11 +14,16 @@ const WRITE_VALUE_64: u32 = 5;
 const BARRIER: u32 = 6;
 const ATOMIC_REDUCTION: u32 = 8;
 
-/// `CUstreamWaitValue_flags`, by value.
-const CONDITIONS: [Condition; 4] = [Condition::AtLeast, Condition::Equal, Condition::And, Condition::Nor];
+// `CUstreamWaitValue_flags`.
+const GEQ: u32 = 0;
+const EQ: u32 = 1;
+const AND: u32 = 2;
+const NOR: u32 = 3;
 const WAIT_VALUE_FLUSH: u32 = 1 << 30;
-/// The flags of a write and of a barrier that ask for less order than a stream gives anyway.
+
+/// `CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER`, which asks for less order than a stream gives anyway.
 const WRITE_VALUE_NO_MEMORY_BARRIER: u32 = 1;
+/// `CU_STREAM_MEMORY_BARRIER_TYPE_GPU`, which does too.
 const MEMORY_BARRIER_TYPE_GPU: u32 = 1;
 
 const NO_FLUSH: Error = Error::NotSupported("flushing remote writes");
@@ -32,7 +37,7 @@ pub(super) struct BatchMemOpParams {
     address: u64,
     value: u64,
     flags: u32,
-    _rest: [u32; 5],
+    reserved: [u32; 5],
 }
 
 impl From<ValueOperation> for BatchMemOpParams {
@@ -42,11 +47,16 @@ impl From<ValueOperation> for BatchMemOpParams {
                 Value::U32(value) => (narrow, value.into()),
                 Value::U64(value) => (wide, value),
             };
-            Self { operation, barrier_flags: 0, address, value, flags, _rest: [0; 5] }
+            Self { operation, barrier_flags: 0, address, value, flags, reserved: [0; 5] }
         };
         match operation {
             ValueOperation::Wait { address, operand, condition } => {
-                let flags = CONDITIONS.iter().take_while(|&&other| other != condition).count() as u32;
+                let flags = match condition {
+                    Condition::AtLeast => GEQ,
+                    Condition::Equal => EQ,
+                    Condition::And => AND,
+                    Condition::Nor => NOR,
+                };
                 of([WAIT_VALUE_32, WAIT_VALUE_64], address, operand, flags)
             }
             ValueOperation::Write { address, value } => of([WRITE_VALUE_32, WRITE_VALUE_64], address, value, 0),
@@ -117,7 +127,13 @@ pub(super) fn operations(params: &[BatchMemOpParams]) -> Result<Vec<ValueOperati
 }
 
 fn wait(address: u64, operand: Value, bits: u32) -> Result<ValueOperation> {
-    let condition = *CONDITIONS.get((bits & !WAIT_VALUE_FLUSH) as usize).ok_or(Error::InvalidValue)?;
+    let condition = match bits & !WAIT_VALUE_FLUSH {
+        GEQ => Condition::AtLeast,
+        EQ => Condition::Equal,
+        AND => Condition::And,
+        NOR => Condition::Nor,
+        _ => return Err(Error::InvalidValue),
+    };
     if bits & WAIT_VALUE_FLUSH != 0 {
         return Err(NO_FLUSH);
     }

@@ -13,10 +13,10 @@ use crate::api::pool::{PoolProperties, device_as_value};
 use crate::args::{In, InOut, Out, array, reserved};
 
 // `CUgraphMem_attribute`.
-const USED_CURRENT: u32 = 0;
-const USED_HIGH: u32 = 1;
-const RESERVED_CURRENT: u32 = 2;
-const RESERVED_HIGH: u32 = 3;
+const USED_MEM_CURRENT: u32 = 0;
+const USED_MEM_HIGH: u32 = 1;
+const RESERVED_MEM_CURRENT: u32 = 2;
+const RESERVED_MEM_HIGH: u32 = 3;
 
 /// `CUDA_MEM_ALLOC_NODE_PARAMS`.
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +76,7 @@ api! {
     fn cuDeviceGetGraphMemAttribute[11040]: (driver, device: Device, attribute: u32, bytes: Out<u64>) {
         let usage = driver.trim_graph_memory(device)?;
         bytes.set(match attribute {
-            USED_CURRENT | RESERVED_CURRENT => usage.current,
+            USED_MEM_CURRENT | RESERVED_MEM_CURRENT => usage.current,
             _ => usage.highs[high(attribute)?],
         })
     }
@@ -89,5 +89,5 @@ api! {
 
 /// Which of the high marks an attribute is.
 fn high(attribute: u32) -> Result<usize> {
-    [USED_HIGH, RESERVED_HIGH].iter().position(|&high| high == attribute).ok_or(Error::InvalidValue)
+    [USED_MEM_HIGH, RESERVED_MEM_HIGH].iter().position(|&high| high == attribute).ok_or(Error::InvalidValue)
 }

@@ -16,9 +16,10 @@ use cutover_core::driver::{Error, GraphHandle, NodeHandle, Result, UserObjectHan
 use super::callback::{HostFn, UserData, host_function};
 use crate::args::{InOut, Out, Text, reserved};
 
-/// All the `CUgraphDebugDot_flags`.
-const DOT_FLAGS: u32 = 0xffff;
-/// The one that asks for no details, which the CUDA runtime always adds.
+/// `CU_GRAPH_DEBUG_DOT_FLAGS_CONDITIONAL_NODE_PARAMS`, the last of its kind.
+const LAST_DOT_FLAG: u32 = 1 << 15;
+const DOT_FLAGS: u32 = 2 * LAST_DOT_FLAG - 1;
+/// `CU_GRAPH_DEBUG_DOT_FLAGS_RUNTIME_TYPES`, which asks for no details. The CUDA runtime always adds it.
 const DOT_RUNTIME_TYPES: u32 = 2;
 /// `CU_USER_OBJECT_NO_DESTRUCTOR_SYNC`, which every caller must pass.
 const NO_DESTRUCTOR_SYNC: u32 = 1;

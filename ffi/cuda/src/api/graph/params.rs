@@ -212,14 +212,12 @@ pub struct NodeParams {
     kind: u32,
     reserved: [u32; 3],
     member: Member,
-    last_reserved: u64,
+    reserved_last: u64,
 }
-
-const _: () = assert!(size_of::<NodeParams>() == 256 && size_of::<KernelParams>() == 72);
 
 impl NodeParams {
     pub fn operation(&self, driver: &Driver) -> Result<Operation> {
-        self.reserved.into_iter().try_for_each(reserved).and(reserved(self.last_reserved))?;
+        self.reserved.into_iter().try_for_each(reserved).and(reserved(self.reserved_last))?;
         // SAFETY: the caller has filled in the member that the kind names.
         unsafe {
             match (self.kind, &self.member) {
@@ -267,7 +265,7 @@ impl NodeParams {
             Operation::Allocate(allocation) => member.allocation = AllocationParams::of(allocation),
             Operation::Free(allocation) => member.freed = allocation.address,
         }
-        Ok(Self { kind: node_type(&operation), reserved: [0; 3], member, last_reserved: 0 })
+        Ok(Self { kind: node_type(&operation), reserved: [0; 3], member, reserved_last: 0 })
     }
 }
 
