@@ -8,7 +8,7 @@
 //! or written there, which [`touch`] records, so tracing a program never makes it fault.
 
 use std::cell::RefCell;
-use std::fmt::{self, Debug, Write};
+use std::fmt::{Debug, Write};
 use std::mem::ManuallyDrop;
 use std::process;
 use std::sync::LazyLock;
@@ -101,32 +101,4 @@ fn show(value: &dyn Debug) -> String {
         }
     };
     text.split_inclusive(SEPARATORS).map(convert).collect()
-}
-
-/// Lets a macro show a value whose type may lack `Debug`: `Argument(&value).shown()`.
-pub struct Argument<'a, T>(pub &'a T);
-
-impl<'a, T: Debug> Argument<'a, T> {
-    pub fn shown(&self) -> &'a dyn Debug {
-        self.0
-    }
-}
-
-/// What method look-up finds when the bound of [`Argument::shown`] fails.
-#[allow(dead_code, reason = "every argument may have `Debug`")]
-pub trait Opaque {
-    fn shown(&self) -> &'static dyn Debug {
-        &Elided
-    }
-}
-
-impl<T> Opaque for Argument<'_, T> {}
-
-#[allow(dead_code, reason = "every argument may have `Debug`")]
-struct Elided;
-
-impl Debug for Elided {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("_")
-    }
 }

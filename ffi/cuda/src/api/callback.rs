@@ -20,7 +20,7 @@ pub(super) type HostFn = Option<extern "C-unwind" fn(UserData)>;
 type StreamCallback = Option<extern "C-unwind" fn(Stream, Status, UserData)>;
 
 /// A pointer that is only handed back to its owner's function.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub(super) struct UserData(*mut c_void);
 
@@ -56,7 +56,7 @@ api! {
 }
 
 /// `CUDA_HOST_NODE_PARAMS`: a caller's function with its argument.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub(super) struct HostParams {
     pub function: HostFn,

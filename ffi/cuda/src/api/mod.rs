@@ -5,7 +5,8 @@
 ///
 /// `fn a[2000] | b[3020]: (driver, x: T) { .. }` exports the symbols `a` and `b` with one body, whose
 /// value is a `Result<()>`. The number is the CUDA version that brought the symbol's ABI. With a first
-/// parameter that has no type, the body gets a [`Call`], and does not run before `cuInit`.
+/// parameter that has no type, the body gets a [`Call`], and does not run before `cuInit`. A trace
+/// shows the parameters by their names and `Debug`.
 macro_rules! api {
     ($(fn $($symbol:ident[$version:literal])|+: $parameters:tt $body:block)*) => {
         $($(api!(@define $symbol $parameters $body);)+)*
@@ -29,10 +30,7 @@ macro_rules! api {
             let trace = $crate::trace::Trace::begin();
             // SAFETY: an argument from C is plain data that owns nothing, so it can be duplicated.
             let status = run($(unsafe { std::ptr::read(&raw const $name) }),*);
-            #[allow(unused_imports)]
-            use $crate::trace::Opaque as _;
-            let arguments = [$((stringify!($name), $crate::trace::Argument(&$name).shown())),*];
-            trace.finish(stringify!($symbol), &arguments, status);
+            trace.finish(stringify!($symbol), &[$((stringify!($name), &$name)),*], status);
             status
         }
     };

@@ -29,7 +29,7 @@ const MEMORY_BARRIER_TYPE_GPU: u32 = 1;
 const NO_FLUSH: Error = Error::NotSupported("flushing remote writes");
 
 /// `CUstreamBatchMemOpParams`, a union, with the fields of its members laid over each other.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub(super) struct BatchMemOpParams {
     operation: u32,

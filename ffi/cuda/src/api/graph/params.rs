@@ -1,8 +1,8 @@
 //! The structures that describe nodes, to and from the driver's operations.
 
 use std::any::Any;
-use std::ptr;
 use std::sync::Arc;
+use std::{fmt, ptr};
 
 use cutover_core::driver::graph::{FillWork, KernelWork, Operation, ValuesWork};
 use cutover_core::driver::{
@@ -166,7 +166,7 @@ fn lend<T: Send + Sync + 'static>(
 }
 
 /// `CUDA_MEMCPY_NODE_PARAMS`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 struct CopyMember {
     reserved: [u32; 2],
@@ -175,7 +175,7 @@ struct CopyMember {
 }
 
 /// `CUDA_MEMSET_NODE_PARAMS_v2`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 struct FillMember {
     fill: FillParams,
@@ -183,7 +183,7 @@ struct FillMember {
 }
 
 /// `CUDA_CHILD_GRAPH_NODE_PARAMS`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 struct ChildMember {
     graph: GraphHandle,
@@ -205,8 +205,15 @@ union Member {
     freed: u64,
 }
 
+/// Only the kind of node tells which member holds anything.
+impl fmt::Debug for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
 /// `CUgraphNodeParams`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct NodeParams {
     kind: u32,
