@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use cutover_tests::{Context, Status, Test, cu, library_path, ok, symbol};
+use cutover_tests::{Status, Test, cu, library_path, ok, symbol};
 
 use crate::support::*;
 
@@ -21,7 +21,6 @@ pub fn tests() -> Vec<Test> {
         test(an_unsupported_function_says_so_once)
             .only_on(ONCE)
             .check(|printed| assert_one_line(&printed.stderr, &["cuGLInit", "not supported"])),
-        test(every_function_survives_null_arguments).only_on(ONCE),
         test(errors_have_names_and_meanings),
         with_toolkits(test(the_symbols_are_those_of_the_link_stubs)),
         with_toolkits(test(the_versions_are_those_of_the_typedefs)),
@@ -89,20 +88,6 @@ fn an_unsupported_function_says_so_once() {
     start();
     fails!(NOT_SUPPORTED, cuGLInit());
     fails!(NOT_SUPPORTED, cuGLInit());
-}
-
-fn every_function_survives_null_arguments() {
-    const UNKNOWN: Status = Status(999);
-    for export in cuda::exports() {
-        let _context = Context::new();
-        let status = cu!(at symbol(export.symbol), (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0));
-        let fits = if export.implemented {
-            ![UNKNOWN, Status::NOT_SUPPORTED].contains(&status)
-        } else {
-            status == Status::NOT_SUPPORTED
-        };
-        assert!(fits, "{} gave {status:?}", export.symbol);
-    }
 }
 
 fn errors_have_names_and_meanings() {

@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod contexts;
+mod coverage;
 mod devices;
 mod exports;
 mod faults;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
     let areas = [
         callbacks::tests(),
         contexts::tests(),
+        coverage::tests(),
         devices::tests(),
         exports::tests(),
         faults::tests(),

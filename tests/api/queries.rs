@@ -1,4 +1,6 @@
-//! The small questions that can be put to a device or a context.
+//! The small questions that can be put to a device, a context or a stream.
+
+use std::collections::BTreeSet;
 
 use cutover_tests::{Context, Test, ok};
 
@@ -8,6 +10,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         test(the_old_queries_agree_with_the_attributes),
         test(a_context_keeps_its_preferences),
+        test(a_stream_has_a_device_and_an_id_of_its_own),
         our_test(the_profiler_needs_only_a_context),
     ]
 }
@@ -19,6 +22,7 @@ fn attribute(code: u32) -> i32 {
 fn the_old_queries_agree_with_the_attributes() {
     const FLOAT: u32 = 0x20;
     start();
+    assert_eq!(get!(i32, cuDeviceGet(0)), 0);
     let mut minor = 0;
     assert_eq!([get!(i32, cuDeviceComputeCapability(&mut minor, 0)), minor], [75, 76].map(attribute));
     fails!(INVALID_DEVICE, cuDeviceComputeCapability(&mut 0, &mut minor, 99));
@@ -52,6 +56,18 @@ fn a_context_keeps_its_preferences() {
         [get!(u32, cuCtxGetFlags()) & BLOCKING_SYNC, get!(u32, cuCtxGetCacheConfig())],
         [BLOCKING_SYNC, PREFER_L1]
     );
+}
+
+fn a_stream_has_a_device_and_an_id_of_its_own() {
+    let _context = Context::new();
+    let ids = [0, get!(u64, cuStreamCreate(0)), get!(u64, cuStreamCreate(0))].map(|stream| {
+        let (mut device, mut id) = (9, 0u64);
+        ok!(cuStreamGetDevice(stream, &mut device));
+        ok!(cuStreamGetId(stream, &mut id));
+        assert_eq!(device, 0);
+        id
+    });
+    assert_eq!(BTreeSet::from(ids).len(), 3);
 }
 
 fn the_profiler_needs_only_a_context() {

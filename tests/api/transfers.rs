@@ -83,6 +83,9 @@ fn fills_write_whole_elements() {
     ok!(cuMemsetD2D16Async(rows.address + 8, 16, 3, 2, 2, stream));
     ok!(cuMemsetD2D8Async(rows.address + 12, 16, 4, 3, 2, stream));
     assert_eq!(rows.read::<u32>(), [1, 2, 0x0003_0003, 0x0004_0404].repeat(2));
+    ok!(cuMemsetD16_v2(rows.address, 5, 16));
+    ok!(cuMemsetD2D8_v2(rows.address, 16, 6, 1, 2));
+    assert_eq!(rows.read::<u16>(), [6, 5, 5, 5, 5, 5, 5, 5].repeat(2));
 }
 
 fn rectangles_leave_their_surroundings_alone() {

@@ -20,7 +20,7 @@ mod tables;
 mod trace;
 
 #[doc(hidden)]
-pub use api::{Export, exports};
+pub use api::{Export, exports, exports_by_topic};
 #[doc(hidden)]
 pub use backends::{open_devices, survey_backends};
 #[doc(hidden)]

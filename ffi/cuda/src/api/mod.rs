@@ -98,41 +98,34 @@ impl Export {
     }
 }
 
+/// A heading in the manual, and the tables under it.
+type Topic = (&'static str, &'static [&'static [Export]]);
+
+const TOPICS: &[Topic] = &[
+    ("Start-up and errors", &[entry::EXPORTS, logs::EXPORTS]),
+    ("Devices and peers", &[device::EXPORTS, peer::EXPORTS]),
+    ("Contexts", &[context::EXPORTS]),
+    ("Modules, libraries and links", &[module::EXPORTS, link::EXPORTS]),
+    ("Functions and occupancy", &[function::EXPORTS]),
+    ("Launches", &[launch::EXPORTS, stepwise::EXPORTS]),
+    ("Memory", &[memory::EXPORTS, managed::EXPORTS, pool::EXPORTS, mapping::EXPORTS]),
+    ("Copies and fills", &[transfer::EXPORTS, batch::EXPORTS]),
+    ("Arrays, textures and surfaces", &[texture::EXPORTS, reference::EXPORTS]),
+    ("Streams and events", &[stream::EXPORTS, stream_attributes::EXPORTS, callback::EXPORTS, value::EXPORTS]),
+    ("Graphs", &[graph::EXPORTS, graph::exec::EXPORTS, graph::memory::EXPORTS]),
+    ("Graph nodes and edges", &[graph::nodes::EXPORTS, graph::edges::EXPORTS]),
+    ("Stream capture", &[graph::capture::EXPORTS]),
+];
+
+/// Every symbol that the library exports, with its topic.
+pub fn exports_by_topic() -> impl Iterator<Item = (&'static str, &'static Export)> {
+    let topics = TOPICS.iter().chain(unsupported::TOPICS);
+    topics.flat_map(|&(topic, tables)| tables.iter().copied().flatten().map(move |export| (topic, export)))
+}
+
 /// Every symbol that the library exports.
 pub fn exports() -> impl Iterator<Item = &'static Export> {
-    [
-        batch::EXPORTS,
-        callback::EXPORTS,
-        context::EXPORTS,
-        device::EXPORTS,
-        entry::EXPORTS,
-        function::EXPORTS,
-        graph::EXPORTS,
-        graph::capture::EXPORTS,
-        graph::edges::EXPORTS,
-        graph::exec::EXPORTS,
-        graph::memory::EXPORTS,
-        graph::nodes::EXPORTS,
-        launch::EXPORTS,
-        link::EXPORTS,
-        managed::EXPORTS,
-        mapping::EXPORTS,
-        logs::EXPORTS,
-        memory::EXPORTS,
-        module::EXPORTS,
-        peer::EXPORTS,
-        pool::EXPORTS,
-        reference::EXPORTS,
-        stepwise::EXPORTS,
-        stream::EXPORTS,
-        stream_attributes::EXPORTS,
-        texture::EXPORTS,
-        transfer::EXPORTS,
-        unsupported::EXPORTS,
-        value::EXPORTS,
-    ]
-    .into_iter()
-    .flatten()
+    exports_by_topic().map(|(_, export)| export)
 }
 
 const fn is_per_thread(symbol: &str) -> bool {

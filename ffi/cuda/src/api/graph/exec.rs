@@ -31,7 +31,7 @@ struct UpdateInfo {
     from: NodeHandle,
 }
 
-// What `CUgraphInstantiateResult` and `CUgraphExecUpdateResult` share, and one of the first.
+// `CUgraphInstantiateResult`. `CUgraphExecUpdateResult` shares the first two.
 const SUCCESS: u32 = 0;
 const ERROR: u32 = 1;
 const INVALID_STRUCTURE: u32 = 2;
