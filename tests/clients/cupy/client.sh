@@ -19,6 +19,7 @@ suite() {
     python_for_suite
     install cupy-tests tests_from_source_archive "cupy==$(sed -n 's/^cupy-.*==//p' "$here/requirements.txt")"
     cd "$toolkits/cupy-tests" || return
-    # Precompiled headers spare NVRTC much of its time on these thousands of small kernels.
-    CUPY_NVRTC_USE_PCH=1 run_pytest -p sample tests/cupy_tests/{core,indexing,math,sorting}_tests "$@"
+    # Some tests need a second device, and precompiled headers spare NVRTC much of its time.
+    export CUTOVER_DEVICES=2 CUPY_NVRTC_USE_PCH=1
+    run_pytest -p sample tests/cupy_tests/{core,indexing,math,sorting}_tests "$@"
 }
