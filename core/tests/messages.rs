@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 
 use cutover_core::host::{Channel, Host};
-use cutover_core::messages::{HEADER_BYTES, drain, used_bytes};
+use cutover_core::messages::{HEADER_BYTES, drain, finished_bytes, used_bytes};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -83,7 +83,7 @@ fn record(kind: u32, format: &[u8], arguments: &[Argument]) -> Vec<u8> {
 
 fn drained(reserved: usize, records: &[u8]) -> Seen {
     let host = Recorder::default();
-    drain(&[&(reserved as u64).to_le_bytes(), records].concat(), &host);
+    drain(&[&(reserved as u64).to_le_bytes(), records].concat(), 0, &host);
     host.0.into_inner().unwrap()
 }
 
@@ -195,6 +195,14 @@ fn an_assertion_goes_to_the_error_channel_and_unfinished_records_are_passed_over
     assert_eq!(seen.output, b"one two");
     assert_eq!(seen.error, b"a.cu:7: void k(int): block: [1,2,3], thread: [4,5,6] Assertion `n % 2` failed.\n");
     assert!(seen.log.is_empty());
+}
+
+#[test]
+fn the_finished_records_end_at_one_that_is_being_written() {
+    let done = record(PRINTF, b"done", &[]);
+    for pending in [record(UNFINISHED, b"half", &[]), vec![0; 16]] {
+        assert_eq!(finished_bytes(&[&done[..], &done, &pending, &done].concat()), 2 * done.len());
+    }
 }
 
 #[test]

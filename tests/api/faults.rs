@@ -2,6 +2,7 @@
 
 use cutover_tests::{Backend, Buffer, Context, Module, Status, Test, cu, ok, synchronize};
 
+use crate::callbacks::{hold, launch_host};
 use crate::support::*;
 
 const MESSAGES: &str = include_str!("messages.ptx");
@@ -19,6 +20,10 @@ pub fn tests() -> Vec<Test> {
         test(a_misaligned_access_is_told_apart).only_on(&[Backend::Interp, Backend::InterpIsolated, Backend::Nvidia]),
         test(messages_appear_once_at_synchronisation)
             .check(|printed| assert_eq!(printed.stdout, "launched\ngot 1\ngot 2\nwaited\ngot 3\ncopied\ngot 4\n")),
+        test(messages_come_before_a_host_function)
+            .check(|printed| assert_eq!(printed.stdout, "got 0\ncalled\ngot 1\ncalled\ngot 2\ncalled\n".repeat(2))),
+        our_test(messages_do_not_wait_for_another_streams_kernels)
+            .check(|printed| assert_eq!(printed.stdout, "got 1\nwaited\ngot 2\n")),
         test(a_failed_assertion_is_printed).check(|printed| {
             let expected = "no:12: no: block: [0,0,0], thread: [0,0,0] Assertion `no` failed.\n";
             assert!(printed.stdout == "got 1\n" && printed.stderr.contains(expected), "{printed:?}");
@@ -165,6 +170,30 @@ fn messages_appear_once_at_synchronisation() {
     value.read::<u32>();
     println!("copied");
     say(module, 4);
+}
+
+fn messages_come_before_a_host_function() {
+    let (_context, module) = (Context::new(), Module::new(MESSAGES));
+    for _ in 0..2 {
+        let held = hold(0);
+        for number in 0..3 {
+            say(module, number);
+            launch_host(0, || println!("called"));
+        }
+        drop(held);
+        assert_eq!(synchronize(), Status::SUCCESS);
+    }
+}
+
+fn messages_do_not_wait_for_another_streams_kernels() {
+    let (_context, module) = (Context::new(), Module::new(MESSAGES));
+    let other = get!(u64, cuStreamCreate(NON_BLOCKING));
+    let held = hold(other);
+    assert_eq!(module.function("say").launch(ONE, ONE, 0, other, &[&2u32.to_le_bytes()]), Status::SUCCESS);
+    say(module, 1);
+    ok!(cuStreamSynchronize(0));
+    println!("waited");
+    drop(held);
 }
 
 fn a_failed_assertion_is_printed() {

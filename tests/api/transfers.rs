@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         test(fills_write_whole_elements),
         test(rectangles_leave_their_surroundings_alone),
         our_test(bad_rectangles_are_refused),
+        test(very_many_rows_keep_their_places).only_on(ONCE),
         test(pageable_memory_can_be_reused_at_once).only_on(HOSTED),
         test(pinned_memory_is_read_in_stream_order).only_on(HOSTED),
         test(a_caller_cannot_run_far_ahead).only_on(&[Backend::Interp, Backend::Cpu]),
@@ -122,6 +123,21 @@ fn bad_rectangles_are_refused() {
     }
     fails!(INVALID_VALUE, cuMemcpy2D_v2(0));
     fails!(INVALID_VALUE, cuMemsetD2D8_v2(address, 2, 0, 4, 2));
+}
+
+/// More than are queued at once.
+fn very_many_rows_keep_their_places() {
+    const ROWS: u64 = 65_537;
+    let _context = Context::new();
+    let source: Vec<_> = (0..2 * ROWS).map(|row| (row % 251) as u8).collect();
+    let device = Buffer::zeroed(4 * ROWS as usize);
+    fails!(INVALID_VALUE, cuMemsetD2D8_v2(device.address, 4, 1, 1, ROWS + 1));
+    ok!(cuMemsetD2D8_v2(device.address + 1, 4, 255, 1, ROWS));
+    // A `CUDA_MEMCPY3D`: two slices of one column.
+    let from = [0, 0, 0, 0, HOST, source.as_ptr() as u64, 0, 0, 0, 1, ROWS];
+    let to = [0, 0, 0, 0, DEVICE, 0, device.address, 0, 0, 2, ROWS];
+    ok!(cuMemcpy3D_v2([&from[..], &to, &[1, ROWS, 2]].concat().as_ptr()));
+    assert!(device.read::<u8>().into_iter().eq(source.chunks(2).flat_map(|pair| [pair[0], 255, pair[1], 0])));
 }
 
 fn pageable_memory_can_be_reused_at_once() {

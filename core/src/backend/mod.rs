@@ -1,8 +1,9 @@
 //! The trait between CUDA's rules and a device.
 //!
 //! Core validates before it calls: ids are live, copies and fills lie inside allocations, launch
-//! shapes fit the device, and nothing is freed while queued work may use it. A backend reports
-//! only what nobody could foresee: lack of memory, a compiler's failure, a kernel's fault.
+//! shapes fit the device, and nothing is freed while a queued copy or fill may use it. A kernel
+//! may still use memory that its program has freed too early. A backend reports only what nobody
+//! could foresee: lack of memory, a compiler's failure, a kernel's fault.
 
 pub mod queue;
 mod virtual_memory;

@@ -44,10 +44,10 @@ impl Driver {
     pub fn add_callback(&self, stream: StreamHandle, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         let mut state = self.lock();
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
-        let health = self.health_check(context.handle);
+        let prelude = self.prelude(context.handle);
         let stream = self.enter(context, key)?;
         let delay = stream.charge(1, 0)?;
-        stream.queue.run_on_host(move || callback(health()))?;
+        stream.queue.run_on_host(move || callback(prelude()))?;
         drop(state);
         delay.serve();
         Ok(())
@@ -60,12 +60,26 @@ impl Driver {
         queue: &Queue,
         function: HostFunction,
     ) -> Result<()> {
-        let health = self.health_check(context);
+        let prelude = self.prelude(context);
         queue.run_on_host(move || {
-            if health().is_ok() {
+            if prelude().is_ok() {
                 function.call();
             }
         })
+    }
+
+    /// What an errand does before it calls the program: a health check, and printing kernels' messages.
+    fn prelude(&self, context: ContextHandle) -> impl Fn() -> Result<()> + Send + use<> {
+        let (driver, health) = (self.this.clone(), self.health_check(context));
+        move || {
+            let outcome = health();
+            if let Some(driver) = driver.upgrade() {
+                let messages = driver.lock().contexts.get(context).map(|context| context.resources.take_messages());
+                // Lost text is no reason to skip the call.
+                _ = messages.ok().flatten().map(|messages| driver.print(context, messages));
+            }
+            outcome
+        }
     }
 
     /// Lets an errand ask whether a context is still free of faults, in any of its streams.

@@ -80,7 +80,7 @@ use graph::Graphs;
 use handle::Handles;
 use library::Libraries;
 use link::Links;
-use memory::{AddressSpace, Allocations, Pools};
+use memory::{Allocations, Physicals, Pools};
 
 /// What a driver says about itself, and what it accepts.
 #[derive(Clone, Debug)]
@@ -114,7 +114,7 @@ struct State {
     contexts: Contexts,
     allocations: Allocations,
     pools: Pools,
-    address_space: AddressSpace,
+    physicals: Physicals,
     libraries: Libraries,
     links: Links,
     graphs: Graphs,
@@ -130,7 +130,7 @@ impl Driver {
             contexts: Contexts::with_primaries(&devices, &handles),
             allocations: Allocations::default(),
             pools: Pools::default(),
-            address_space: AddressSpace::default(),
+            physicals: Physicals::default(),
             libraries: Libraries::default(),
             links: Links::default(),
             graphs: Graphs::default(),

@@ -1,7 +1,8 @@
 //! A context's buffer for `printf` and `assert`.
 //!
-//! It is drained only when no kernel may be writing to it. The context gives it up meanwhile, so a
-//! kernel that another thread launches gets a new one.
+//! Its finished messages can be printed at any time, but it is emptied only when no kernel may be
+//! writing to it. The context gives it up meanwhile, so a kernel that another thread launches gets a
+//! new one.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -14,11 +15,13 @@ use super::limits::Capacity;
 use super::owned::{Block, Queue};
 use super::{ContextHandle, Driver, Result};
 use crate::backend::{Command, HostSink, MemoryKind};
+use crate::host::Host;
 use crate::messages::{self, HEADER_BYTES};
+use crate::sync::Mutex;
 
 #[derive(Default)]
 pub(super) struct Output {
-    buffer: Option<Block>,
+    buffer: Option<Arc<Buffer>>,
     /// Whether a kernel has had the buffer since it was drained.
     lent: bool,
 }
@@ -26,37 +29,83 @@ pub(super) struct Output {
 impl Output {
     /// The address of the buffer, for a kernel that is about to be launched.
     pub fn lend(&mut self, device: &Arc<Device>, capacity: &mut Capacity) -> Result<u64> {
-        let buffer = self.buffer.take().map_or_else(|| Block::new(device, capacity.bytes(), MemoryKind::Device), Ok)?;
+        let buffer = self.buffer.take().map_or_else(|| Buffer::new(device, capacity.bytes()), Ok)?;
         capacity.settle();
         self.lent = true;
-        Ok(self.buffer.insert(buffer).address)
+        Ok(self.buffer.insert(buffer).block.address)
     }
 }
 
+/// A buffer that may hold messages.
+pub(super) struct Messages {
+    buffer: Arc<Buffer>,
+    /// Whether all its writers have finished, and the context has given it up.
+    are_complete: bool,
+}
+
 impl Resources {
-    /// The buffer, if it may hold messages and all its writers have finished.
-    pub(super) fn take_messages(&mut self) -> Option<Block> {
-        if !self.output.lent || self.streams.may_print() {
+    pub(super) fn take_messages(&mut self) -> Option<Messages> {
+        if !self.output.lent {
             return None;
         }
-        mem::take(&mut self.output).buffer
+        let are_complete = !self.streams.may_print();
+        let buffer = if are_complete { mem::take(&mut self.output).buffer } else { self.output.buffer.clone() };
+        buffer.map(|buffer| Messages { buffer, are_complete })
     }
 }
 
 impl Driver {
-    /// Prints a buffer's messages, and gives it back empty. The lock must not be held.
-    pub(super) fn print(&self, context: ContextHandle, buffer: Block) -> Result<()> {
+    /// Prints messages. A buffer that was given up goes back empty. The lock must not be held.
+    pub(super) fn print(&self, context: ContextHandle, Messages { buffer, are_complete }: Messages) -> Result<()> {
         // A queue of its own, since one that has faulted copies nothing.
-        let queue = Queue::new(&buffer.device)?;
-        let header = download(&queue, buffer.address, HEADER_BYTES)?;
-        let used = header.try_into().map_or(0, |header| messages::used_bytes(header, buffer.bytes as usize));
-        if used > 0 {
-            messages::drain(&download(&queue, buffer.address, used)?, &*self.host);
-            queue.submit(Command::Fill { to: buffer.address, pattern: 0, width: 1, count: used as u64 })?;
-            queue.synchronize();
+        let queue = Queue::new(&buffer.block.device)?;
+        if !are_complete {
+            return buffer.print_finished(&queue, &*self.host);
         }
+        buffer.drain(&queue, &*self.host)?;
         if let Ok(context) = self.lock().contexts.get(context).and_then(|context| context.usable()) {
             context.resources.output.buffer.get_or_insert(buffer);
+        }
+        Ok(())
+    }
+}
+
+struct Buffer {
+    block: Block,
+    /// How many bytes of its records have been printed. Whoever prints holds the lock.
+    printed: Mutex<usize>,
+}
+
+impl Buffer {
+    fn new(device: &Arc<Device>, bytes: u64) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { block: Block::new(device, bytes, MemoryKind::Device)?, printed: Mutex::new(0) }))
+    }
+
+    fn used_bytes(&self, queue: &Queue) -> Result<usize> {
+        let header = download(queue, self.block.address, HEADER_BYTES)?;
+        Ok(header.try_into().map_or(0, |header| messages::used_bytes(header, self.block.bytes as usize)))
+    }
+
+    fn print_finished(&self, queue: &Queue, host: &dyn Host) -> Result<()> {
+        let mut printed = self.printed.lock(host);
+        let start = HEADER_BYTES + *printed;
+        let (address, unread) = (self.block.address + start as u64, self.used_bytes(queue)?.saturating_sub(start));
+        if unread > 0 {
+            // The first copy may have read a record's text before it was finished, and its kind after.
+            let finished = messages::finished_bytes(&download(queue, address, unread)?);
+            messages::print(&download(queue, address, finished)?, host);
+            *printed += finished;
+        }
+        Ok(())
+    }
+
+    fn drain(&self, queue: &Queue, host: &dyn Host) -> Result<()> {
+        let mut printed = self.printed.lock(host);
+        let used = self.used_bytes(queue)?;
+        if used > 0 {
+            messages::drain(&download(queue, self.block.address, used)?, mem::take(&mut *printed), host);
+            queue.submit(Command::Fill { to: self.block.address, pattern: 0, width: 1, count: used as u64 })?;
+            queue.synchronize();
         }
         Ok(())
     }

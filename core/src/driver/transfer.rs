@@ -13,6 +13,9 @@ use super::memory::{Allocations, PointerInfo};
 use super::{ContextFlags, Driver, Error, Result, StreamHandle};
 use crate::backend::{Command, HostBuffer, HostSink};
 
+/// Each row is a command, so a copy or fill with more is queued in parts, which the backlog paces.
+const MAX_ROWS: u64 = 1 << 16;
+
 /// The caller's own memory: whatever lies in no allocation.
 ///
 /// The driver asks only for the rows of the copy at hand, and has finished with them when the
@@ -54,6 +57,11 @@ impl Place {
         self.address + (index / extent.height * self.slice_rows + index % extent.height) * self.pitch
     }
 
+    /// The place of the part of `extent` that starts at one of its rows.
+    fn at_row(self, index: u64, extent: Extent) -> Self {
+        Self { address: self.row(index, extent), ..self }
+    }
+
     /// The bytes from the start of the first row to the end of the last. `extent` is not empty.
     fn span(self, extent: Extent) -> Result<u64> {
         require(extent.depth == 1 || self.slice_rows >= extent.height)?;
@@ -88,6 +96,17 @@ impl Extent {
 
     pub(super) fn rows(self) -> u64 {
         self.height * self.depth
+    }
+
+    /// Its two halves, each after the index of its first row, if it has too many rows in `places`.
+    fn halves(self, places: &[Place]) -> Option<[(u64, Self); 2]> {
+        let Self { height, depth, .. } = self;
+        let [first, second] = if depth > 1 {
+            [depth / 2, depth.div_ceil(2)].map(|depth| Self { depth, ..self })
+        } else {
+            [height / 2, height.div_ceil(2)].map(|height| Self { height, ..self })
+        };
+        (self.joined(places).rows() > MAX_ROWS).then(|| [(0, first), (first.rows(), second)])
     }
 
     /// The same bytes as one row, if the rows of all `places` have no gaps.
@@ -204,6 +223,12 @@ impl Driver {
             return self.capture(stream, self.copy_operation(handle, (to, from), extent, pageable, None)?);
         }
         let (target, source) = state.allocations.locate_copy((to, from), extent, context)?;
+        if let Some(halves) = extent.halves(&[to, from]) {
+            drop(guard);
+            return halves.into_iter().try_for_each(|(row, half)| {
+                self.copy((to.at_row(row, extent), from.at_row(row, extent)), half, stream, completion, pageable)
+            });
+        }
         let (bytes, mut rows) = copy_rows(to, from, extent);
         let to_stage = if source.is_none() { bytes * rows.len() as u64 } else { 0 };
         let waits = joins_devices
@@ -213,6 +238,7 @@ impl Driver {
         let stream = self.enter(context, key)?;
         let (delay, queue) = (stream.charge(rows.len() as u64, to_stage)?, stream.queue.clone());
 
+        let mut submit = |command| state.allocations.submit(&queue, command);
         let submitted = match (target, source) {
             (None, None) => {
                 drop(guard);
@@ -222,12 +248,12 @@ impl Driver {
             }
             (Some(_), None) => rows.try_for_each(|(to, from)| {
                 let lent = pageable.source(from, bytes);
-                queue.submit(Command::Upload { to, from: if waits { lent } else { stage(lent.bytes())? } })
+                submit(Command::Upload { to, from: if waits { lent } else { stage(lent.bytes())? } })
             }),
-            (None, Some(_)) => rows.try_for_each(|(to, from)| {
-                queue.submit(Command::Download { to: pageable.sink(to, bytes), from, bytes })
-            }),
-            (Some(_), Some(_)) => rows.try_for_each(|(to, from)| queue.submit(Command::Copy { to, from, bytes })),
+            (None, Some(_)) => {
+                rows.try_for_each(|(to, from)| submit(Command::Download { to: pageable.sink(to, bytes), from, bytes }))
+            }
+            (Some(_), Some(_)) => rows.try_for_each(|(to, from)| submit(Command::Copy { to, from, bytes })),
         };
         drop(guard);
         delay.serve();
@@ -257,11 +283,17 @@ impl Driver {
             return self.capture(stream, self.fill_operation(handle, to, value, size)?);
         }
         let target = state.allocations.locate_fill(to, value, extent, context)?;
+        if let Some(halves) = extent.halves(&[to]) {
+            drop(guard);
+            return halves.into_iter().try_for_each(|(row, half)| {
+                self.fill(to.at_row(row, extent), value, (size.0, half.height), stream, completion)
+            });
+        }
         let waits = must_wait(completion, context.flags, &[Some(target)]);
         let mut commands = value.commands(to, extent);
         let stream = self.enter(context, key)?;
         let (delay, queue) = (stream.charge(commands.len() as u64, 0)?, stream.queue.clone());
-        commands.try_for_each(|command| queue.submit(command))?;
+        commands.try_for_each(|command| state.allocations.submit(&queue, command))?;
         drop(guard);
         delay.serve();
         if waits { self.wait_for(handle, &[queue]) } else { Ok(()) }

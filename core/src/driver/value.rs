@@ -4,6 +4,7 @@
 //! errand that looks again and again, and sleeps in between.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use core::time::Duration;
 
 use super::context::Context;
@@ -112,7 +113,7 @@ impl Driver {
         }
         let stream = self.enter(context, key)?;
         let delay = stream.charge(batch.len() as u64, 0)?;
-        self.queue_value_operations(handle, &stream.queue, batch)?;
+        self.queue_value_operations(handle, &stream.queue, batch, &mut state.allocations)?;
         drop(guard);
         delay.serve();
         Ok(())
@@ -122,11 +123,13 @@ impl Driver {
     pub(super) fn queue_value_operations(
         &self,
         context: ContextHandle,
-        queue: &Queue,
+        queue: &Arc<Queue>,
         batch: &[ValueOperation],
+        allocations: &mut Allocations,
     ) -> Result<()> {
         batch.iter().try_for_each(|operation| match *operation {
             ValueOperation::Wait { address, operand, condition } => {
+                allocations.visit(address, queue);
                 let (device, health) = (queue.device.clone(), self.health_check(context));
                 let is_over = move || {
                     let found = device.backend.peek(address, operand.bits_and_type().1);
@@ -144,7 +147,7 @@ impl Driver {
             }
             ValueOperation::Write { address, value } => {
                 let bytes = value.bits_and_type().0.to_le_bytes()[..value.bytes()].to_vec();
-                queue.submit(Command::Upload { to: address, from: Box::new(bytes) })
+                allocations.submit(queue, Command::Upload { to: address, from: Box::new(bytes) })
             }
             ValueOperation::Barrier => Ok(()),
         })

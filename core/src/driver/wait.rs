@@ -29,7 +29,7 @@ impl Driver {
         self.settle(context)
     }
 
-    /// Prints what a context's finished kernels wrote, and fails if one of them faulted. The lock
+    /// Prints what a context's kernels have written, and fails if one of them faulted. The lock
     /// must not be held.
     pub(super) fn settle(&self, handle: ContextHandle) -> Result<()> {
         let mut state = self.lock();

@@ -8,7 +8,8 @@
 //! | payload | the format and a NUL; then 8 bytes for each argument, and after a `%s` its text and a NUL |
 //!
 //! The buffer starts as zeros and the kind is written last, so the record of a thread that was
-//! stopped halfway has no kind and is passed over.
+//! stopped halfway has no kind and is passed over. The records before one with no kind can be printed
+//! while kernels are still running.
 
 mod float;
 mod format;
@@ -50,9 +51,17 @@ pub fn used_bytes(header: [u8; HEADER_BYTES], capacity: usize) -> usize {
     }
 }
 
-/// Prints the messages in `bytes`, the start of the buffer, and logs one line if any did not fit.
-pub fn drain(bytes: &[u8], host: &dyn Host) {
-    let Some((&header, mut records)) = bytes.split_first_chunk() else { return };
+/// How many bytes at the start of `records` hold only finished ones.
+pub fn finished_bytes(mut records: &[u8]) -> usize {
+    let (all, mut finished) = (records.len(), 0);
+    while next_record(&mut records).is_some_and(|(kind, payload)| kind != 0 && !payload.0.is_empty()) {
+        finished = all - records.len();
+    }
+    finished
+}
+
+/// Prints the messages of some records.
+pub(crate) fn print(mut records: &[u8], host: &dyn Host) {
     let mut batch = Batch { host, channel: Channel::Output, text: Vec::new() };
     while let Some((kind, mut payload)) = next_record(&mut records) {
         let Some(format) = payload.string() else { continue };
@@ -63,6 +72,13 @@ pub fn drain(bytes: &[u8], host: &dyn Host) {
         }
     }
     batch.flush();
+}
+
+/// Prints the messages in `bytes`, the start of the buffer, but for the `printed` bytes of records that
+/// come first. It logs one line if any did not fit.
+pub fn drain(bytes: &[u8], printed: usize, host: &dyn Host) {
+    let Some((&header, records)) = bytes.split_first_chunk() else { return };
+    print(records.get(printed..).unwrap_or_default(), host);
 
     let reserved = u64::from_le_bytes(header);
     if reserved > (bytes.len() - HEADER_BYTES) as u64 {

@@ -13,6 +13,7 @@ mod expendable;
 mod float_mode;
 mod host;
 mod log;
+mod pages;
 mod process;
 mod settings;
 mod status;

@@ -107,6 +107,8 @@ fn copies_need_access() {
     let _context = Context::new();
     let start = reserve(2);
     map(start, create(1), READ_WRITE);
+    fails!(INVALID_VALUE, cuMemcpy(start + UNIT, start, 8));
+    fails!(INVALID_VALUE, cuMemcpy(start, start + UNIT, 8));
     ok!(cuMemMap(start + UNIT, UNIT, 0, create(1), 0));
     let across = start + UNIT - 4;
     fails!(INVALID_VALUE, cuMemcpyDtoH_v2(&mut 0u64, across, 8));
@@ -175,6 +177,7 @@ fn bad_requests_are_refused() {
     fails!(NOT_SUPPORTED, cuMemCreate(&mut 0u64, UNIT, &[1 | 1 << 32, device(0), 0, 0], 0));
     fails!(OUT_OF_MEMORY, cuMemCreate(&mut 0u64, 1u64 << 60, &PROPERTIES, 0));
     fails!(INVALID_VALUE, cuMemGetAllocationGranularity(&mut 0u64, &PROPERTIES, 2));
+    fails!(INVALID_VALUE, cuMemGetAllocationGranularity(&mut 0u64, &[1, device(99), 0, 0], 0));
 
     let (start, physical) = (reserve(5), create(2));
     ok!(cuMemMap(start, 2 * UNIT, 0, physical, 0));

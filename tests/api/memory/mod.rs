@@ -7,11 +7,13 @@ mod mappings;
 mod pools;
 mod registered;
 
-use std::ptr;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
+use std::{ptr, thread};
 
 use cutover_tests::{Buffer, Context, Module, Status, Test, cu, ok, synchronize};
 
+use crate::callbacks::{hold, launch_host};
 use crate::support::*;
 
 // `CUpointer_attribute`.
@@ -50,6 +52,7 @@ pub fn tests() -> Vec<Test> {
         test(only_the_single_query_fails_for_an_unknown_pointer),
         test(kernels_reach_pinned_memory).only_on(HOSTED),
         test(freeing_waits_for_queued_work),
+        test(freeing_shared_memory_waits_for_every_context).only_on(HOSTED),
         test(a_synchronous_fill_can_be_made_to_wait).only_on(HOSTED),
         our_test(the_device_claims_the_kinds_that_work),
     ];
@@ -182,6 +185,16 @@ fn freeing_waits_for_queued_work() {
     }
     ok!(cuMemFree_v2(values.address));
     ok!(cuStreamQuery(stream));
+}
+
+fn freeing_shared_memory_waits_for_every_context() {
+    let _owner = Context::new();
+    let values = Buffer { address: get!(u64, cuMemAllocManaged(4, ATTACH_GLOBAL)), bytes: 4 };
+    let _user = Context::new();
+    multiply_add(Module::new(KERNELS), 0, values, 1, 1);
+    launch_host(0, || thread::sleep(Duration::from_millis(50)));
+    ok!(cuMemFree_v2(values.address));
+    ok!(cuStreamQuery(0));
 }
 
 fn a_synchronous_fill_can_be_made_to_wait() {

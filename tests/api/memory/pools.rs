@@ -27,6 +27,7 @@ pub fn tests() -> Vec<Test> {
         test(a_caller_far_ahead_makes_streams_wait_for_blocks).only_on(OURS_HOSTED),
         test(a_plain_free_keeps_the_earlier_order).only_on(OURS_HOSTED),
         test(any_device_memory_can_be_freed_in_a_stream).only_on(OURS_HOSTED),
+        our_test(a_block_outlasts_commands_that_its_free_overtook),
         our_test(the_threshold_and_trimming_decide_what_is_kept),
         our_test(spare_blocks_give_way_to_other_allocations),
         our_test(a_pool_has_a_limit),
@@ -148,6 +149,27 @@ fn any_device_memory_can_be_freed_in_a_stream() {
     assert_eq!((is_live(address), free_bytes()), (false, before - 4 * MIB));
     gate.open();
     assert_eq!((result.read::<u32>(), free_bytes()), (vec![5], before));
+}
+
+fn a_block_outlasts_commands_that_its_free_overtook() {
+    let _context = Context::new();
+    let (late, result, before) = (new_stream(), Buffer::zeroed(4), free_bytes());
+    let held = hold(late);
+    let [filled, copied, awaited, unused] = [4 * MIB; 4].map(|bytes| allocate(bytes, 0));
+    let (written, bystander) = (get!(u64, cuMemAlloc_v2(4 * MIB)), new_stream());
+    ok!(cuMemsetD8Async(filled, 1, 4 * MIB, late));
+    ok!(cuMemcpyDtoDAsync_v2(result.address, copied, 4, late));
+    ok!(cuStreamWaitValue32_v2(late, awaited, 0, 0));
+    ok!(cuStreamWriteValue32_v2(late, written, 1, 0));
+    ok!(cuMemFree_v2(filled));
+    assert_eq!(allocate(4 * MIB, 0), filled);
+    for address in [filled, copied, awaited, unused, written] {
+        ok!(cuMemFreeAsync(address, bystander));
+    }
+    ok!(cuStreamSynchronize(bystander));
+    assert_eq!(free_bytes(), before - 16 * MIB);
+    drop(held);
+    assert_eq!((synchronize(), free_bytes()), (Status::SUCCESS, before));
 }
 
 fn the_threshold_and_trimming_decide_what_is_kept() {

@@ -17,6 +17,8 @@ pub fn tests() -> Vec<Test> {
         test(a_copy_of_it_is_asynchronous).only_on(HOSTED),
         test(ranges_may_touch_but_not_overlap).only_on(HOSTED),
         test(bad_ranges_and_flags_are_refused).only_on(&[Backend::Interp, Backend::Cpu]),
+        test(the_pages_must_allow_the_access).only_on(&[Backend::Interp, Backend::Cpu]),
+        test(a_copy_may_not_run_into_it_from_pageable_memory).only_on(HOSTED),
         test(read_only_pages_are_never_written).only_on(HOSTED),
         test(it_ends_with_its_context).only_on(HOSTED),
         test(the_interpreter_faults_once_it_is_unregistered).only_on(&[Backend::Interp]),
@@ -87,6 +89,37 @@ fn bad_ranges_and_flags_are_refused() {
     fails!(NOT_SUPPORTED, cuMemHostRegister_v2(start, 4, IO_MEMORY));
     fails!(HOST_MEMORY_NOT_REGISTERED, cuMemHostUnregister(start));
     fails!(HOST_MEMORY_NOT_REGISTERED, cuMemHostUnregister(pinned.address));
+}
+
+fn the_pages_must_allow_the_access() {
+    const PAGE: usize = 4096;
+    let _context = Context::new();
+    // SAFETY: the calls change only a new mapping, which nothing else uses.
+    let start = unsafe {
+        let (both, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let start = libc::mmap(ptr::null_mut(), 6 * PAGE, both, flags, -1, 0);
+        assert_eq!(libc::mprotect(start.byte_add(PAGE), PAGE, libc::PROT_READ), 0);
+        assert_eq!(libc::mprotect(start.byte_add(2 * PAGE), PAGE, libc::PROT_NONE), 0);
+        assert_eq!(libc::munmap(start.byte_add(4 * PAGE), PAGE), 0);
+        start.expose_provenance()
+    };
+    for (page, bytes, flags) in [(0, PAGE + 1, 0), (1, 1, 0), (1, PAGE + 1, READ_ONLY), (3, 3 * PAGE, READ_ONLY)] {
+        fails!(INVALID_VALUE, cuMemHostRegister_v2(start + page * PAGE, bytes, flags));
+    }
+    for (bytes, flags) in [(PAGE, 0), (2 * PAGE, READ_ONLY)] {
+        ok!(cuMemHostRegister_v2(start, bytes, flags));
+        ok!(cuMemHostUnregister(start));
+    }
+}
+
+fn a_copy_may_not_run_into_it_from_pageable_memory() {
+    let _context = Context::new();
+    let ((start, words), device) = (words([1, 2]), Buffer::zeroed(8));
+    ok!(cuMemHostRegister_v2(start + 4, 4, READ_ONLY));
+    fails!(INVALID_VALUE, cuMemcpyHtoD_v2(device.address, start, 5));
+    fails!(INVALID_VALUE, cuMemcpyDtoH_v2(start, device.address, 8));
+    ok!(cuMemcpyDtoH_v2(start, device.address, 4));
+    assert_eq!(read(words), [0, 2]);
 }
 
 fn read_only_pages_are_never_written() {

@@ -202,9 +202,9 @@ impl Driver {
                     next_queue.wait_for_any(&Arc::new(queue.mark()?))?;
                     (lane, queue) = (next, next_queue);
                 }
-                Action::Submit(command) => queue.submit(command)?,
+                Action::Submit(command) => state.allocations.submit(&queue, command)?,
                 Action::Kernel(prepared) => prepared.submit(self.stream_of(state, lane)?)?,
-                Action::Values(batch) => self.queue_value_operations(lane.0, &queue, batch)?,
+                Action::Values(batch) => self.queue_value_operations(lane.0, &queue, batch, &mut state.allocations)?,
                 Action::Host(function) => self.queue_host_function(lane.0, &queue, function.clone())?,
                 Action::Errand(task) => queue.run_on_host(task)?,
                 Action::Record(event) => state.contexts.find_event(event)?.1.record(&queue)?,

@@ -120,10 +120,11 @@ impl State {
 
     /// Gives back the blocks that nothing can use any more.
     pub(super) fn trim_graph_memory(&mut self) {
-        let GraphMemory { entries, usage } = &mut self.graphs.memory;
-        for (address, entry) in entries.extract_if(|_, entry| entry.is_garbage()) {
-            self.allocations.remove(address);
-            usage.entry(entry.device).and_modify(|usage| usage.current -= entry.allocation.bytes);
+        let garbage: Vec<_> = self.graphs.memory.entries.extract_if(|_, entry| entry.is_garbage()).collect();
+        for (address, entry) in garbage {
+            // If that fails, the block just stays.
+            _ = self.end_life(address, None);
+            self.graphs.memory.usage.entry(entry.device).and_modify(|usage| usage.current -= entry.allocation.bytes);
         }
     }
 }

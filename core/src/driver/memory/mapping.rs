@@ -26,7 +26,7 @@ fn manager(device: &Device) -> Result<&dyn VirtualMemory> {
     device.backend.virtual_memory().ok_or(Error::NotSupported("virtual memory management on this backend"))
 }
 
-struct Reservation {
+pub(super) struct Reservation {
     device: Arc<Device>,
     addresses: Range<u64>,
 }
@@ -77,26 +77,22 @@ impl Drop for Mapping {
     }
 }
 
+/// The physical memory that the program has references to, and how many.
 #[derive(Default)]
-pub(in crate::driver) struct AddressSpace {
-    /// By start.
-    reservations: BTreeMap<u64, Arc<Reservation>>,
-    /// With how many references the program has to each.
-    physical: HashMap<PhysicalHandle, (Arc<Physical>, u64)>,
-}
+pub(in crate::driver) struct Physicals(HashMap<PhysicalHandle, (Arc<Physical>, u64)>);
 
-impl AddressSpace {
-    fn reservation(&self, address: u64) -> Option<&Arc<Reservation>> {
-        let (_, reservation) = self.reservations.range(..=address).next_back()?;
-        reservation.addresses.contains(&address).then_some(reservation)
-    }
-
-    fn physical(&self, handle: PhysicalHandle) -> Result<&Arc<Physical>> {
-        self.physical.get(&handle).map(|(physical, _)| physical).ok_or(Error::InvalidValue)
+impl Physicals {
+    fn get(&self, handle: PhysicalHandle) -> Result<&Arc<Physical>> {
+        self.0.get(&handle).map(|(physical, _)| physical).ok_or(Error::InvalidValue)
     }
 }
 
 impl Allocations {
+    pub(super) fn reservation(&self, address: u64) -> Option<&Arc<Reservation>> {
+        let (_, reservation) = self.reservations.range(..=address).next_back()?;
+        reservation.addresses.contains(&address).then_some(reservation)
+    }
+
     fn mapping(&mut self, address: u64) -> Result<&Mapping> {
         match self.containing(address).map(|allocation| &allocation.backing) {
             Some(Backing::Mapped(mapping)) => Ok(mapping),
@@ -126,7 +122,7 @@ impl Driver {
         let device = self.device(0)?.clone();
         let start = manager(&device)?.reserve(bytes, alignment.max(GRANULARITY), hint)?;
         let reservation = Reservation { device, addresses: start..start + bytes };
-        self.lock().address_space.reservations.insert(start, Arc::new(reservation));
+        self.lock().allocations.reservations.insert(start, Arc::new(reservation));
         Ok(start)
     }
 
@@ -134,15 +130,15 @@ impl Driver {
     pub fn free_addresses(&self, start: u64, bytes: u64) -> Result<()> {
         let range = addresses(start, bytes)?;
         let mut state = self.lock();
-        require(state.address_space.reservation(start).is_some_and(|found| found.addresses == range))?;
+        require(state.allocations.reservation(start).is_some_and(|found| found.addresses == range))?;
         require(state.allocations.overlapping(range).is_none())?;
-        state.address_space.reservations.remove(&start);
+        state.allocations.reservations.remove(&start);
         Ok(())
     }
 
     /// The reservation that `address` lies in, if any.
     pub fn reservation(&self, address: u64) -> Option<Range<u64>> {
-        self.lock().address_space.reservation(address).map(|reservation| reservation.addresses.clone())
+        self.lock().allocations.reservation(address).map(|reservation| reservation.addresses.clone())
     }
 
     /// Checks that physical memory can be made at a location.
@@ -159,7 +155,7 @@ impl Driver {
         let physical = state.pools.with_room(|| {
             Ok(Physical { handle, charge: Charge::new(device, bytes)?, id: manager(device)?.create(bytes)? })
         })?;
-        state.address_space.physical.insert(handle, (Arc::new(physical), 1));
+        state.physicals.0.insert(handle, (Arc::new(physical), 1));
         Ok(handle)
     }
 
@@ -167,13 +163,13 @@ impl Driver {
     pub fn retain_physical(&self, address: u64) -> Result<PhysicalHandle> {
         let state = &mut *self.lock();
         let physical = &state.allocations.mapping(address)?.physical;
-        state.address_space.physical.entry(physical.handle).or_insert_with(|| (physical.clone(), 0)).1 += 1;
+        state.physicals.0.entry(physical.handle).or_insert_with(|| (physical.clone(), 0)).1 += 1;
         Ok(physical.handle)
     }
 
     /// Takes a reference from physical memory. It is freed once it has none and is not mapped.
     pub fn release_physical(&self, handle: PhysicalHandle) -> Result<()> {
-        let physical = &mut self.lock().address_space.physical;
+        let physical = &mut self.lock().physicals.0;
         let (_, references) = physical.get_mut(&handle).ok_or(Error::InvalidValue)?;
         *references -= 1;
         if *references == 0 {
@@ -184,7 +180,7 @@ impl Driver {
 
     /// Where physical memory lies.
     pub fn physical_location(&self, handle: PhysicalHandle) -> Result<Location> {
-        Ok(Location::Device(self.lock().address_space.physical(handle)?.charge.device.ordinal()))
+        Ok(Location::Device(self.lock().physicals.get(handle)?.charge.device.ordinal()))
     }
 
     /// Maps the first `bytes` of physical memory at reserved addresses. No device has access yet.
@@ -192,8 +188,8 @@ impl Driver {
         let range = addresses(start, bytes)?;
         require(start.is_multiple_of(GRANULARITY) && bytes.is_multiple_of(GRANULARITY))?;
         let mut state = self.lock();
-        let physical = state.address_space.physical(handle)?.clone();
-        let reservation = state.address_space.reservation(start).ok_or(Error::InvalidValue)?.clone();
+        let physical = state.physicals.get(handle)?.clone();
+        let reservation = state.allocations.reservation(start).ok_or(Error::InvalidValue)?.clone();
         require(bytes <= physical.charge.bytes && range.end <= reservation.addresses.end)?;
         require(state.allocations.overlapping(range).is_none())?;
         let device = &physical.charge.device;

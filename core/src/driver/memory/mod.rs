@@ -13,14 +13,15 @@ mod registered;
 mod spares;
 mod table;
 mod variables;
+mod visitors;
 
 use core::sync::atomic::Ordering;
 
 pub use batch::{BatchError, BatchedCopy, SourceOrder};
 pub use location::Location;
 pub use managed::{Advice, Attachment, RangeInfo};
-pub(super) use mapping::AddressSpace;
 pub use mapping::GRANULARITY;
+pub(super) use mapping::Physicals;
 pub(super) use pool::Pools;
 pub use pool::{PoolInfo, PoolKind, PoolSetting, Reuse};
 pub use registered::RegisterFlags;
@@ -187,7 +188,7 @@ impl Driver {
         if state.graphs.memory.contains(address) {
             return state.free_graph_memory(address, None);
         }
-        if state.free_pooled(address) {
+        if state.free_pooled(address)? {
             return Ok(());
         }
         drop(state);

@@ -12,7 +12,7 @@ use super::table::{Backing, check_reach};
 use super::{Advice, Location, PointerInfo, PoolKind, Reuse};
 use crate::driver::error::require;
 use crate::driver::order::Stream;
-use crate::driver::owned::Marker;
+use crate::driver::owned::Queue;
 use crate::driver::{ContextHandle, Driver, Error, PoolHandle, Result, State, StreamHandle};
 
 /// Blocks come in this many sizes for each power of two, so that similar requests can share them.
@@ -64,25 +64,32 @@ impl Pool {
 
 impl State {
     /// Frees an allocation in no stream, if it is from a pool. Returns whether it was.
-    pub(super) fn free_pooled(&mut self, start: u64) -> bool {
+    pub(super) fn free_pooled(&mut self, start: u64) -> Result<bool> {
         let is_pooled = self.allocations.starting_at(start).is_some_and(|info| info.pool != PoolHandle::NULL);
         if is_pooled {
-            self.end_life(start, None);
+            self.end_life(start, None)?;
         }
-        is_pooled
+        Ok(is_pooled)
     }
 
-    /// Ends an allocation, and keeps its block at least until the place where it was `freed`.
-    fn end_life(&mut self, start: u64, freed: Option<(u64, Marker)>) {
-        let Some(allocation) = self.allocations.remove(start) else { return };
+    /// Ends an allocation without waiting. Its block is kept at least until `freer`, a stream's id
+    /// and queue, has finished its present work.
+    pub(in crate::driver) fn end_life(&mut self, start: u64, freer: Option<(u64, &Arc<Queue>)>) -> Result<()> {
+        let visitors = &self.allocations.containing(start).ok_or(Error::InvalidValue)?.visitors;
+        let stragglers = visitors.stragglers(freer.map(|(_, queue)| queue))?;
+        let freed = freer.map(|(id, queue)| queue.mark().map(|marker| (id, marker))).transpose()?;
+        let allocation = self.allocations.remove(start).ok_or(Error::InvalidValue)?;
         if let Some(pool) = self.pools.all.get_mut(&allocation.info.pool)
             && let Some(lent) = pool.take_back(start, allocation.info.bytes)
         {
             // With no new mark the old one holds: the block's previous user may not have finished.
-            pool.spares.put(Spare { block: lent.block, freed: freed.or(lent.freed) });
+            let (freed, stragglers) = (freed.or(lent.freed), lent.stragglers.and(stragglers));
+            pool.spares.put(Spare { block: lent.block, freed, stragglers });
         } else if let Backing::Block(block) = allocation.backing {
-            self.pools.departing.put(Spare { block, freed });
+            self.pools.departing.put(Spare { block, freed, stragglers });
+            self.pools.departing.release(0);
         }
+        Ok(())
     }
 }
 
@@ -118,7 +125,7 @@ impl Driver {
         } else {
             pool.spares.release(info.release_threshold.saturating_add(SLACK_BYTES));
             match pools.new_block(&device, size, region.kind_on(&device)?) {
-                Ok(block) => Spare { block: Arc::new(block), freed: None },
+                Ok(block) => Spare::new(Arc::new(block)),
                 Err(error) => pools.get(handle)?.wait_for_spare(size, stream)?.ok_or(error)?,
             }
         };
@@ -172,8 +179,7 @@ impl Driver {
         require(info.pool != PoolHandle::NULL || info.region.is_freeable())?;
         check_reach(context, info.device)?;
         let stream = self.enter(context, key)?;
-        let freed = (stream.id, stream.queue.mark()?);
-        state.end_life(start, Some(freed));
-        Ok(())
+        let (id, queue) = (stream.id, stream.queue.clone());
+        state.end_life(start, Some((id, &queue)))
     }
 }

@@ -20,6 +20,13 @@ bitflags::bitflags! {
     }
 }
 
+impl RegisterFlags {
+    /// What kernels and copies may do with the memory, and so what its pages must allow.
+    pub fn access(self) -> Access {
+        if self.contains(Self::READ_ONLY) { Access::Read } else { Access::ReadWrite }
+    }
+}
+
 /// A range that a backend has registered, until this is dropped.
 pub(super) struct Registration {
     device: Arc<Device>,
@@ -44,8 +51,7 @@ impl Driver {
             None if flags.contains(RegisterFlags::IO_MEMORY) => return Err(Error::NotSupported("I/O memory")),
             None => {}
         }
-        let access = if flags.contains(RegisterFlags::READ_ONLY) { Access::Read } else { Access::ReadWrite };
-        let device = &context.device;
+        let (device, access) = (&context.device, flags.access());
         device.backend.register(start, bytes, access)?;
         let info = PointerInfo::new(device, (start, bytes), Region::Registered, self.handles.next());
         let backing = Backing::Registered { _registration: Registration { device: device.clone(), start } };

@@ -4,20 +4,27 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 use core::ops::RangeInclusive;
 
+use super::visitors::Stragglers;
 use crate::driver::owned::{Block, Marker};
 
 pub(super) struct Spare {
     pub block: Arc<Block>,
     /// The id of the stream that last freed it, and where. `None` if none has.
     pub freed: Option<(u64, Marker)>,
+    /// They keep it from the system, but not from being used again.
+    pub stragglers: Stragglers,
 }
 
 impl Spare {
+    pub fn new(block: Arc<Block>) -> Self {
+        Self { block, freed: None, stragglers: Stragglers::default() }
+    }
+
     pub fn stream(&self) -> Option<u64> {
         self.freed.as_ref().map(|&(stream, _)| stream)
     }
 
-    /// Whether all the work that used it has finished.
+    /// Whether its stream has passed the free.
     pub fn is_idle(&self) -> bool {
         self.freed.as_ref().is_none_or(|(_, marker)| marker.reached_at().is_some())
     }
@@ -65,8 +72,14 @@ impl Spares {
             return;
         }
         self.lines.retain(|&(size, _), line| {
-            while line.pop_front_if(|spare| self.bytes - size >= keep && spare.is_idle()).is_some() {
-                self.bytes -= size;
+            let mut index = 0;
+            while let Some(spare) = line.get(index).filter(|spare| self.bytes - size >= keep && spare.is_idle()) {
+                if spare.stragglers.have_left() {
+                    line.remove(index);
+                    self.bytes -= size;
+                } else {
+                    index += 1;
+                }
             }
             !line.is_empty()
         });

@@ -11,8 +11,9 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::managed::Hints;
-use super::mapping::Mapping;
+use super::mapping::{Mapping, Reservation};
 use super::registered::Registration;
+use super::visitors::Visitors;
 use super::{PointerInfo, Region};
 use crate::backend::Access;
 use crate::driver::context::Context;
@@ -32,6 +33,7 @@ pub(in crate::driver) struct Allocation {
     pub(super) backing: Backing,
     /// What the program has said about managed memory.
     pub(super) hints: Option<Box<Hints>>,
+    pub(super) visitors: Visitors,
     /// Whether a context other than its own may use it.
     lent: bool,
 }
@@ -40,8 +42,8 @@ impl Allocation {
     /// Whether freeing it must wait for `context`.
     pub fn may_be_used_by(&self, context: &Context) -> bool {
         let owner = self.info.context;
-        // Other devices need no permission to use pinned and managed memory.
-        let is_open = self.info.region.is_shared() && context.device.ordinal() != self.info.device;
+        // Other contexts need no permission to use pinned and managed memory.
+        let is_open = self.info.region.is_shared();
         self.lent || is_open || context.handle == owner || context.resources.peers.contains(&owner)
     }
 }
@@ -49,6 +51,8 @@ impl Allocation {
 #[derive(Default)]
 pub(in crate::driver) struct Allocations {
     by_start: BTreeMap<u64, Allocation>,
+    /// By start.
+    pub(super) reservations: BTreeMap<u64, Arc<Reservation>>,
 }
 
 impl Allocations {
@@ -65,7 +69,8 @@ impl Allocations {
 
     pub(super) fn add(&mut self, backing: Backing, info: PointerInfo) -> u64 {
         let lent = info.context == ContextHandle::NULL;
-        self.by_start.insert(info.start, Allocation { info, backing, hints: None, lent });
+        self.by_start
+            .insert(info.start, Allocation { info, backing, hints: None, visitors: Visitors::default(), lent });
         info.start
     }
 
@@ -78,11 +83,14 @@ impl Allocations {
         removed.map(|(_, allocation)| allocation).collect()
     }
 
-    /// Checks a range that `user` is about to copy or fill. `None` if it starts in no allocation.
+    /// Checks a range that `user` is about to copy or fill. `None` if it is all pageable memory.
     ///
     /// A range may run on through adjacent mappings. The answer then has the least access among them.
     pub fn reach(&mut self, address: u64, bytes: u64, user: &Context) -> Result<Option<PointerInfo>> {
-        let Some(allocation) = self.containing(address) else { return Ok(None) };
+        let Some(allocation) = self.containing(address) else {
+            let is_reserved = self.reservation(address).is_some();
+            return require(!is_reserved && self.overlapping(addresses(address, bytes)?).is_none()).map(|()| None);
+        };
         let mut info = allocation.info;
         check_reach(user, info.device)?;
         allocation.lent |= info.context != user.handle;

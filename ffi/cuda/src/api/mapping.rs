@@ -3,6 +3,7 @@
 use cutover_core::driver::{Error, GRANULARITY, Location, PhysicalHandle, Result};
 
 use super::location::{AccessDescriptor, MemLocation, allocation_type, grants};
+use super::pool::device_as_value;
 use crate::args::{In, Out, array, reserved};
 
 /// `CU_MEM_ALLOC_GRANULARITY_RECOMMENDED`, the last of its kind. The other is the minimum.
@@ -19,7 +20,7 @@ api! {
     }
 
     fn cuMemGetAllocationGranularity[10020]: (driver, bytes: Out<u64>, properties: In<AllocationProperties>, option: u32) {
-        driver.check_physical_location(properties.get()?.location()?)?;
+        driver.check_physical_location(properties.get()?.location()?).map_err(device_as_value)?;
         if option <= RECOMMENDED { bytes.set(GRANULARITY) } else { Err(Error::InvalidValue) }
     }
 

@@ -4,10 +4,13 @@ use std::ffi::c_void;
 use std::ops::Range;
 
 use cutover_core::backend::Access;
-use cutover_core::driver::{ContextHandle, Driver, Error, HostFlags, Location, PointerInfo, Region, Result};
+use cutover_core::driver::{
+    ContextHandle, Driver, Error, HostFlags, Location, PointerInfo, Region, RegisterFlags, Result,
+};
 
 use super::location::NO_DEVICE;
 use crate::args::{In, Out, array, flags, reserved};
+use crate::pages;
 
 api! {
     fn cuMemGetInfo_v2[3020]: (driver, free: Out<u64>, total: Out<u64>) {
@@ -52,8 +55,9 @@ api! {
     }
 
     fn cuMemHostRegister[4000] | cuMemHostRegister_v2[6050]: (driver, address: u64, bytes: u64, bits: u32) {
-        check_mapped(address, bytes)?;
-        driver.register(address, bytes, flags(bits)?)
+        let flags: RegisterFlags = flags(bits)?;
+        pages::check(address, bytes, flags.access())?;
+        driver.register(address, bytes, flags)
     }
 
     fn cuMemHostUnregister[4000]: (driver, address: u64) {
@@ -106,15 +110,6 @@ api! {
         }
         Ok(())
     }
-}
-
-/// Fails unless the process has pages at all of a range.
-fn check_mapped(address: u64, bytes: u64) -> Result<()> {
-    // SAFETY: `sysconf` only reads settings.
-    let before = address % unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.cast_unsigned();
-    let (start, length) = ((address - before) as *mut c_void, bytes.saturating_add(before) as usize);
-    // SAFETY: with this flag, `msync` only looks the range up.
-    if unsafe { libc::msync(start, length, libc::MS_ASYNC) } == 0 { Ok(()) } else { Err(Error::InvalidValue) }
 }
 
 fn host_flags(driver: &Driver, address: u64) -> Result<HostFlags> {
