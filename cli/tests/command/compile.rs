@@ -99,6 +99,15 @@ mod native {
     }
 
     #[test]
+    fn a_kernel_keeps_its_name_beside_a_procedure_that_the_ir_calls_the_same() {
+        let (body, calls) = ("mul.lo.u32 n, n, n; st.global.u32 [0], n;".repeat(50), "call f, (3);".repeat(9));
+        let ptx = format!("{PTX} .func f(.reg .u32 n) {{ {body} }} .entry fn1() {{ {calls} }}");
+        assert_contains(&ir(&ptx, &[]), &["call fn1"]);
+        let object = compiled("native", ptx, &["--kernel", "fn1"]);
+        assert!(object::File::parse(&*object).unwrap().symbol_by_name("fn1").unwrap().is_global());
+    }
+
+    #[test]
     fn several_kernels_give_a_library_with_an_index() {
         let library = &compiled("native", PTX, &[])[..];
         let archive = ArchiveFile::parse(library).unwrap();

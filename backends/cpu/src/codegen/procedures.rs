@@ -29,8 +29,13 @@ pub fn write_all(kernel: &mut Emitter<'_>, plan: &Plan, state: &State) {
         region.run(&mut e, warp, mask, done);
         e.w.start(done);
         e.w.leave(Ty::I32.constant(0));
-        kernel.w.add_helper(e.w, Ty::I32, &callee.to_string(), ATTRIBUTES);
+        kernel.w.add_helper(e.w, Ty::I32, &symbol(*callee), ATTRIBUTES);
     }
+}
+
+/// An object's entry has its kernel's name, which has no dot.
+fn symbol(callee: Callee) -> String {
+    format!("procedure.{}", callee.as_u32())
 }
 
 fn parameters(function: &Function) -> &[Value] {
@@ -47,7 +52,7 @@ impl Body<'_, '_, '_> {
             passed.extend(self.value(argument).weakened(&mut self.e.w, self.e.geometry, shapes.shape(param)).parts);
         }
         let w = &mut self.e.w;
-        let status = w.call_helper(Ty::I32, &callee.to_string(), &passed);
+        let status = w.call_helper(Ty::I32, &symbol(callee), &passed);
         let stopped = w.test_constant("icmp ne", status, 0);
         let fine = w.start_if(stopped, Odds::Unlikely);
         w.leave(status);

@@ -68,6 +68,7 @@ pub fn prepare(mut module: Module, options: &Options) -> Result<Kernel, Error> {
         simplify(function);
         lift_memory(function);
     })?;
+    procedures::place_frames(&mut module, &procedures, options)?;
     subroutines::flatten(&mut module, &procedures, options)?;
     let root = module.root();
     let function = &mut module.functions[root];
@@ -75,7 +76,7 @@ pub fn prepare(mut module: Module, options: &Options) -> Result<Kernel, Error> {
         block.end = Terminator::Exit;
     }
     promote::promote(function);
-    procedures::gather(&mut module, options)?;
+    procedures::gather(&mut module);
     spaces::eliminate_generic(&mut module);
     module.functions.values_mut().for_each(simplify);
     Ok(Kernel { procedures: verify::kernel(&module)?, module })

@@ -118,13 +118,30 @@ fn a_block_shape_becomes_constants() {
     assert_eq!((stored_constant(&kernel), stored_constant(&kernel.specialised([48, 2, 1]))), (None, Some(48)));
 }
 
+/// Instructions that make a function with the parameter `n` too large to be always inlined.
+fn padding() -> String {
+    (0..40).map(|word| format!("store.shared [{}], n\n", 4 * word)).collect()
+}
+
 /// How many procedures there are in a kernel that calls a function a hundred times.
 fn procedures(body: &str) -> usize {
-    let padding: String = (0..40).map(|word| format!("store.shared [{}], n\n", 4 * word)).collect();
-    let callee = format!("function \"f\" {{\nentry(n: b32):\n {padding} {body}\n return\n}}");
+    let callee = format!("function \"f\" {{\nentry(n: b32):\n {} {body}\n return\n}}", padding());
     let module = module(&("call \"f\" x\n".repeat(100) + "return"), &callee);
     assert_eq!(prepare(module.clone(), &Options::default()).unwrap().procedures().count(), 0);
     prepare(module, &Options { procedures: true, ..Options::default() }).unwrap().procedures().count()
+}
+
+#[test]
+fn the_stack_leaves_room_for_the_procedures_frames() {
+    let indexed = "a: b32 = slot_address own\n p: b32 = add a, n\n store.local [p], 1:b8\n";
+    let callees = format!(
+        "function \"f\" {{\n slot own 64 align 4\nentry(n: b32):\n {indexed} {} return\n}}
+         function \"again\" {{\nentry:\n call \"again\"\n return\n}}",
+        padding()
+    );
+    let module = module(&("call \"f\" x\n".repeat(100) + "call \"again\"\n return"), &callees);
+    let kernel = prepare(module, &Options { procedures: true, max_local_bytes: 1024, ..Options::default() }).unwrap();
+    assert_eq!((kernel.procedures().count(), kernel.local_bytes()), (1, 1024));
 }
 
 #[test]
