@@ -39,6 +39,7 @@ unset LD_LIBRARY_PATH LD_PRELOAD
 for backend in cpu interp; do
     installed/bin/cutover run --backend "$backend" -- ./program | grep '^passed'
 done
+installed/bin/cutover run -- nvidia-smi -L | grep '^GPU 0: Cutover'
 installed/bin/cutover demo
 test -s cutover-demo.png
 echo "The installed command works without its checkout."

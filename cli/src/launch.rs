@@ -43,11 +43,10 @@ pub struct Setup {
 impl Setup {
     fn variables(&self) -> Result<Vec<(&'static str, OsString)>> {
         let Unpacked { root, folder } = unpack::libraries()?;
-        let preloaded = [embedded::DRIVER, embedded::KEEP_PTX].map(|name| folder.join(name));
         let mut variables = vec![
             prepend("LD_LIBRARY_PATH", &[&folder]),
             // The path alone loses to a script that resets it, and to a link stub in a program's RPATH.
-            prepend("LD_PRELOAD", &preloaded),
+            preload(&folder),
             search_path(&folder),
             // AddressSanitizer would refuse to start behind a preloaded library.
             prepend("ASAN_OPTIONS", &["verify_asan_link_order=0"]),
@@ -86,6 +85,19 @@ impl Setup {
         }
         Ok(())
     }
+}
+
+/// `LD_PRELOAD`, with our libraries in place of any that an outer launcher put there from another
+/// folder. Two copies of one would each pass a call on to the other.
+fn preload(folder: &Path) -> (&'static str, OsString) {
+    const NAME: &str = "LD_PRELOAD";
+    let ours = [embedded::DRIVER, embedded::KEEP_PTX];
+    let old = env::var_os(NAME).unwrap_or_default();
+    let others = old.as_bytes().split(|byte| b": ".contains(byte)).map(|item| Path::new(OsStr::from_bytes(item)));
+    let others = others.filter(|path| path.file_name().is_some_and(|file| ours.iter().all(|&name| file != name)));
+    let paths = ours.map(|name| folder.join(name));
+    let items: Vec<_> = paths.iter().map(|path| path.as_os_str()).chain(others.map(Path::as_os_str)).collect();
+    (NAME, items.join(OsStr::new(":")))
 }
 
 /// `PATH`, with the folder of `nvidia-smi` first.

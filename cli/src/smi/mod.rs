@@ -1,6 +1,7 @@
 //! `nvidia-smi`, for scripts that look for a GPU. The launcher puts this command on `PATH` under that name.
 
 mod query;
+mod report;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use nvidia_ml::{Gpu, padded};
 use zerocopy::IntoBytes;
 
 use self::query::{Field, Format};
+use self::report::Section;
 
 // The statuses of NVIDIA's program. Like ours, it gives 2 for bad usage.
 const NOT_FOUND: u8 = 6;
@@ -19,20 +21,32 @@ const DRIVER_NOT_LOADED: u8 = 9;
 
 /// Lists Cutover's devices, in the forms of NVIDIA's program
 #[derive(Parser)]
-#[command(name = nvidia_ml::SMI, version)]
+#[command(name = nvidia_ml::SMI)]
 pub struct Smi {
     /// Print each device's name and UUID
-    #[arg(short = 'L', long, conflicts_with = "query_gpu")]
+    #[arg(short = 'L', long, group = "report")]
     list_gpus: bool,
+    /// Print the versions, and each device's name, UUID and memory
+    #[arg(short, long, group = "report")]
+    query: bool,
+    /// Only this part of --query
+    #[arg(short, long, requires = "query", ignore_case = true)]
+    display: Option<Section>,
     /// Print these fields of each device
-    #[arg(long, value_name = "FIELDS", value_delimiter = ',', value_parser = Field::named)]
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',', value_parser = Field::named, group = "report")]
     query_gpu: Vec<Field>,
-    /// How to print the fields
-    #[arg(long, value_delimiter = ',', requires = "query_gpu")]
+    /// List the fields of --query-gpu
+    #[arg(long, group = "report")]
+    help_query_gpu: bool,
+    /// How to print the fields: csv, with noheader or nounits if wanted
+    #[arg(long, value_delimiter = ',', value_parser = Format::named, requires = "query_gpu")]
     format: Vec<Format>,
     /// Only these devices, by index, UUID or PCI bus id
     #[arg(short, long, value_delimiter = ',')]
     id: Vec<String>,
+    /// Print the versions
+    #[arg(long, group = "report")]
+    version: bool,
     #[arg(long = nvidia_ml::RECORDS_FLAG, hide = true)]
     records: bool,
 }
@@ -60,8 +74,14 @@ impl Smi {
             for gpu in &gpus {
                 writeln!(out, "GPU {}: {} (UUID: {})", gpu.index, gpu.name(), gpu.uuid())?;
             }
+        } else if self.version {
+            report::versions(&mut out, &gpus[0])?;
+        } else if self.query {
+            report::details(&mut out, &gpus, count, self.display)?;
+        } else if self.help_query_gpu {
+            query::list_fields(&mut out)?;
         } else if self.query_gpu.is_empty() {
-            summarise(&mut out, &gpus)?;
+            report::summary(&mut out, &gpus)?;
         } else {
             query::write_csv(&mut out, &gpus, count, &self.query_gpu, &self.format)?;
         }
@@ -86,25 +106,4 @@ fn survey() -> Result<Vec<Gpu>, String> {
 fn is_named(gpu: &Gpu, id: &str) -> bool {
     let id = id.trim();
     id.parse() == Ok(gpu.index) || id.eq_ignore_ascii_case(&gpu.uuid()) || gpu.has_bus_id(id)
-}
-
-/// Scripts pick the versions out of the first line by their labels.
-fn summarise(out: &mut impl Write, gpus: &[Gpu]) -> io::Result<()> {
-    let (driver, cuda) = (gpus[0].driver_version(), gpus[0].cuda_version);
-    let (major, minor, cutover) = (cuda / 1000, cuda % 1000 / 10, env!("CARGO_PKG_VERSION"));
-    writeln!(out, "| NVIDIA-SMI {driver}   Driver Version: {driver}   CUDA Version: {major}.{minor} |")?;
-    writeln!(out, "These devices are Cutover {cutover}'s, and no NVIDIA GPU is in use.\n")?;
-    writeln!(out, "GPU  {:<24}{:<20}Memory-Usage", "Name", "Bus-Id")?;
-    for gpu in gpus {
-        let used = gpu.memory().map_or("N/A".into(), |memory| format!("{}MiB", memory.used >> 20));
-        writeln!(
-            out,
-            "{:>3}  {:<24}{:<20}{used} / {}MiB",
-            gpu.index,
-            gpu.name(),
-            gpu.bus_id(),
-            gpu.memory_bytes >> 20
-        )?;
-    }
-    Ok(())
 }

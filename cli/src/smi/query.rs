@@ -12,6 +12,12 @@ pub enum Format {
     Nounits,
 }
 
+impl Format {
+    pub fn named(name: &str) -> Result<Self, String> {
+        Self::from_str(name.trim(), false)
+    }
+}
+
 /// A device, and how many there are, give the value. `None` is a reading that it does not have.
 type Read = fn(&Gpu, u32) -> Option<String>;
 
@@ -73,6 +79,11 @@ const FIELDS: &[Field] = &[
     absent(&["display_mode"], None),
     absent(&["ecc.mode.current"], None),
     absent(&["mig.mode.current"], None),
+    absent(&["pcie.link.gen.current"], None),
+    absent(&["pcie.link.gen.max"], None),
+    absent(&["pcie.link.width.current"], None),
+    absent(&["pcie.link.width.max"], None),
+    absent(&["timestamp"], None),
 ];
 
 impl Field {
@@ -85,6 +96,11 @@ impl Field {
     fn heading(&self) -> String {
         self.unit.map_or(self.names[0].into(), |unit| format!("{} [{unit}]", self.names[0]))
     }
+}
+
+/// Each field's names, in quotes.
+pub fn list_fields(out: &mut impl Write) -> io::Result<()> {
+    FIELDS.iter().try_for_each(|field| writeln!(out, "\"{}\"", field.names.join("\" or \"")))
 }
 
 /// One line for each of `gpus`, which are some of `count`.

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::{User, succeeds};
+use crate::{User, fails, succeeds};
+
+const NVRTC_ERROR_INTERNAL_ERROR: i32 = 11;
 
 /// A library with the function `NAME`, and one more that nobody should disturb.
 const COMPILER: &str = r#"
@@ -36,6 +38,21 @@ int main(int count, const char **words) {
     for (int i = 2; i < count; i++)
         if (linked[i] ? linked[i](2, options) : opened[i]((void *)100, 1, options + 1) != 102) return 1;
     return opened[2](0, 2, options + 1) != 2 || opened[2](0, 1, 0) != 1 || opened[2](0, -1, options) != -1;
+}
+"#;
+
+/// A library that hands out the address of a function that it imports.
+const LENDER: &str = "int nvrtcCompileProgram(); void *lend(void) { return nvrtcCompileProgram; }";
+
+/// Opens each library that is named, and calls the function that the last one lends.
+const BORROWER: &str = r#"
+#include <dlfcn.h>
+int main(int count, const char **words) {
+    void *(*lend)(void);
+    for (int i = 1; i < count; i++) lend = dlsym(dlopen(words[i], RTLD_NOW), "lend");
+    int (*compile)(void *, int, const char **) = lend();
+    int status = compile((void *)100, 1, (const char *[]){"-arch=sm_86"});
+    return status < 100 ? status : 0;
 }
 "#;
 
@@ -98,6 +115,17 @@ fn each_caller_reaches_its_own_version_of_a_compiler_and_bad_options_pass_unchan
         "./12.so:",
     ];
     assert_eq!(output.lines().collect::<Vec<_>>(), calls);
+}
+
+#[test]
+fn a_caller_that_is_not_linked_to_the_compiler_reaches_it_if_only_one_is_loaded() {
+    let user = User::new();
+    build_compiler(&user, "nvrtcCompileProgram", "./12.so");
+    build_compiler(&user, "nvrtcCompileProgram", "./13.so");
+    user.build(LENDER, "lender.so", &["-shared", "./13.so"]);
+    user.build(BORROWER, "app", &[]);
+    assert_eq!(run(&user, &["./app", "./lender.so"]), "./13.so: -arch=sm_86 -Xptxas=-lineinfo\n");
+    fails(&mut user.cutover(&["run", "./app", "./12.so", "./lender.so"]), NVRTC_ERROR_INTERNAL_ERROR, &[]);
 }
 
 #[test]

@@ -90,6 +90,15 @@ fn a_nested_run_changes_nothing() {
 }
 
 #[test]
+fn an_inner_run_preloads_its_libraries_in_place_of_the_outer_ones() {
+    let inner = "export XDG_CACHE_HOME=$HOME/inner LD_PRELOAD=\"libm.so.6 $LD_PRELOAD\"; $0 run printenv LD_PRELOAD";
+    let user = User::new();
+    let preloaded = succeeds(user.script(inner).arg(CUTOVER));
+    let folder = succeeds(user.script("printf %s $LD_LIBRARY_PATH").env("XDG_CACHE_HOME", user.path("inner")));
+    assert_eq!(preloaded, format!("{folder}/libcuda.so.1:{folder}/libcutover_keep_ptx.so:libm.so.6\n"));
+}
+
+#[test]
 fn a_shell_that_evaluates_env_gets_the_setup_of_run() {
     let user = User::new();
     let awkward = "/it's \"$HOME\" `id`;\\\n/é!";

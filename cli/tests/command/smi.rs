@@ -23,6 +23,21 @@ fn the_summary_and_the_list_name_every_device() {
 }
 
 #[test]
+fn scripts_can_pick_values_out_of_the_reports() {
+    let user = User::new();
+    let output = |script| succeeds(user.script(script).env("CUTOVER_BACKEND", "interp").env("CUTOVER_DEVICES", "2"));
+    let picked = |script: &'static str| output(script).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_eq!(picked("nvidia-smi --version | grep -e DRIVER -e CUDA | cut -d: -f2"), "580.255 13.5");
+    assert_eq!(picked("nvidia-smi -q -i 1 | grep -e Attached -e UUID | cut -d: -f2"), format!("2 {}", UUIDS[1]));
+    assert_eq!(picked("nvidia-smi -q -d Memory | grep -A4 '^GPU' | grep -c 'Free.*[1-9][0-9]* MiB'"), "2");
+    assert_eq!(
+        picked("nvidia-smi -q | grep Total | cut -d: -f2"),
+        picked("nvidia-smi --query-gpu=memory.total --format='csv, noheader'")
+    );
+    assert_eq!(picked("nvidia-smi --help-query-gpu | grep compute_cap"), "\"compute_cap\"");
+}
+
+#[test]
 fn a_query_has_a_header_and_units_unless_they_are_turned_off() {
     let user = User::new();
     let query = |format: &str| {
@@ -52,6 +67,7 @@ fn what_is_not_known_is_refused_by_name() {
     let user = User::new();
     fails(&mut smi(&user, "--query-gpu=name,colour --format=csv"), 2, &["'colour'", "memory.total"]);
     fails(&mut smi(&user, "--query-gpu=name --format=xml"), 2, &["'xml'"]);
+    fails(&mut smi(&user, "-q -d POWER"), 2, &["'POWER'"]);
     fails(&mut smi(&user, "--gpu-reset"), 2, &["--gpu-reset"]);
     fails(&mut smi(&user, "-i 0,2"), 6, &["\"2\""]);
     fails(smi(&user, "-L").env("CUTOVER_COMPUTE_CAPABILITY", "new"), 9, &["CUTOVER_COMPUTE_CAPABILITY"]);

@@ -34,6 +34,7 @@ macro_rules! exports {
                     // SAFETY: the function of this name has that type, and gets our caller's arguments.
                     unsafe {
                         let real = loader::find(libc::RTLD_DEFAULT, name, caller);
+                        let real = real.or_else(|| loader::only_definition(name));
                         real.map_or($if_missing, |real| call(function_at(real), object, count, options))
                     }
                 }

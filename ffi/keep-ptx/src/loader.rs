@@ -1,6 +1,7 @@
 //! Finds the functions that this library stands in front of.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -34,16 +35,38 @@ pub unsafe fn find(handle: *mut c_void, name: &CStr, caller: *const c_void) -> O
     if !is_ours(found) {
         return Some(found);
     }
+    // SAFETY: the loader's name for an object lasts while it is loaded, and this one's code is running.
+    let file = object_at(caller).map(|object| unsafe { CStr::from_ptr(object.dli_fname) });
     // The caller's own dependencies come first: they may not be global, and another major version may be.
     // SAFETY: `RTLD_NEXT` is always a valid handle.
-    among_dependencies(caller, name).or_else(|| unsafe { symbol(libc::RTLD_NEXT, name) })
+    file.and_then(|file| among_dependencies(file, name)).or_else(|| unsafe { symbol(libc::RTLD_NEXT, name) })
 }
 
-fn among_dependencies(caller: *const c_void, name: &CStr) -> Option<NonNull<c_void>> {
-    let file = object_at(caller)?.dli_fname;
-    // SAFETY: the loader gave the name. The object stays loaded after our `dlclose`, since its code is running.
+/// The function of this name in any loaded object, unless there are several to choose from.
+///
+/// After a tail call, or a call through a pointer, the return address is not in the object that
+/// imported the function, and [`find`] may have nowhere to look.
+pub fn only_definition(name: &CStr) -> Option<NonNull<c_void>> {
+    let mut found: BTreeSet<_> = loaded_files().iter().filter_map(|file| among_dependencies(file, name)).collect();
+    found.pop_first().filter(|_| found.is_empty())
+}
+
+fn loaded_files() -> Vec<CString> {
+    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _size: usize, files: *mut c_void) -> c_int {
+        // SAFETY: the loader passes an object with a name, and the list that it was given below.
+        unsafe { (*files.cast::<Vec<CString>>()).push(CStr::from_ptr((*object).dlpi_name).into()) };
+        0
+    }
+    let mut files = Vec::new();
+    // SAFETY: the list is of the type that `note` expects, and outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut files).cast()) };
+    files
+}
+
+fn among_dependencies(file: &CStr, name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: the handle is open while it is used, and our `dlclose` undoes only our own `dlopen`.
     unsafe {
-        let handle = NonNull::new(libc::dlopen(file, libc::RTLD_LAZY | libc::RTLD_NOLOAD))?.as_ptr();
+        let handle = NonNull::new(libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD))?.as_ptr();
         let found = symbol(handle, name).filter(|&found| !is_ours(found));
         libc::dlclose(handle);
         found
