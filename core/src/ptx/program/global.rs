@@ -85,10 +85,6 @@ impl Global {
     pub(crate) fn reference_kind(&self) -> Option<Kind> {
         self.reference.map(|declaration| declaration.kind)
     }
-
-    pub(super) fn starts_with_address_of(&self, variable: GlobalId) -> bool {
-        self.relocations.iter().any(|relocation| relocation.target == variable)
-    }
 }
 
 /// Evaluates initialisers.

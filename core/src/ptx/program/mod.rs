@@ -183,7 +183,7 @@ impl Program {
 
     /// Whether a variable's address is in the first contents of any.
     pub(crate) fn is_in_initialiser(&self, variable: GlobalId) -> bool {
-        self.globals.values().any(|global| global.starts_with_address_of(variable))
+        self.globals.values().flat_map(Global::targets).any(|target| target == variable)
     }
 
     /// Turns one of [`Program::kernels`] into IR.
