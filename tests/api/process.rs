@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         test(nothing_works_before_init),
         test(the_device_has_real_limits),
         our_test(the_device_claims_only_what_works),
+        our_test(the_device_has_no_more_memory_than_the_process_may_use),
         test(versions_can_be_set)
             .only_on(ONCE)
             .env("CUTOVER_COMPUTE_CAPABILITY", "7.5")
@@ -65,6 +66,14 @@ fn nothing_works_before_init() {
     start();
     start();
     assert!(get!(i32, cuDeviceGetCount()) >= 1);
+}
+
+fn the_device_has_no_more_memory_than_the_process_may_use() {
+    const BYTES: u64 = 1 << 30;
+    // SAFETY: it only reads the structure.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur: BYTES, rlim_max: BYTES }) }, 0);
+    start();
+    assert_eq!(get!(u64, cuDeviceTotalMem_v2(0)), BYTES);
 }
 
 fn the_device_has_real_limits() {

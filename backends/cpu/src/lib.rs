@@ -62,15 +62,15 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    /// Opens LLVM and reads the settings.
+    /// Opens LLVM and reads the settings. The device gets `memory_bytes` of memory.
     ///
     /// # Safety
     /// Kernels and commands can read and write all of the process's memory. The caller answers for
     /// every kernel that is launched, and for the rules of [`Backend`].
-    pub unsafe fn new(host: Arc<dyn Host>) -> Result<Self, Error> {
+    pub unsafe fn new(host: Arc<dyn Host>, memory_bytes: u64) -> Result<Self, Error> {
         let jit = Jit::new()?;
         let pool = Pool::new(host.clone(), thread_count(&*host)).map_err(Error::Thread)?;
-        let heap = Mutex::new(Heap::new(memory::physical_bytes()));
+        let heap = Mutex::new(Heap::new(memory_bytes as usize));
         // SAFETY: the caller keeps the rules of `Backend`.
         let aliased = unsafe { Aliased::new() };
         Ok(Self { pool, heap, aliased, jit, programs: Mutex::default(), next_code: AtomicU64::new(1), host })

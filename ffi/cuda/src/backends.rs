@@ -45,24 +45,31 @@ fn open(name: &str) -> Opened {
         "cpu" => {
             // SAFETY: a program's kernels are as trusted as the rest of its code, and the driver
             // keeps the rules of `Backend`.
-            let cpu = unsafe { cutover_cpu::Cpu::new(Arc::new(Linux)) };
+            let cpu = unsafe { cutover_cpu::Cpu::new(Arc::new(Linux), memory_bytes()) };
             Ok(Arc::new(cpu.map_err(|cause| cause.to_string())?))
         }
         #[cfg(feature = "interp")]
         "interp" => {
             // SAFETY: nothing in this library makes a reference into an allocation, and a program
             // keeps the memory that it registers.
-            interpreter::start(unsafe {
-                cutover_interp::Interpreter::hosted(Arc::new(Linux), interpreter::memory_bytes())
-            })
+            interpreter::start(unsafe { cutover_interp::Interpreter::hosted(Arc::new(Linux), memory_bytes()) })
         }
         #[cfg(feature = "interp")]
-        "interp-isolated" => {
-            interpreter::start(cutover_interp::Interpreter::isolated(Arc::new(Linux), interpreter::memory_bytes()))
-        }
+        "interp-isolated" => interpreter::start(cutover_interp::Interpreter::isolated(Arc::new(Linux), memory_bytes())),
         _ if NAMES.contains(&name) => Err(format!("this build leaves out the backend {name}")),
         _ => Err(format!("the backends are {}", NAMES.join(", "))),
     }
+}
+
+/// The machine's memory, or as much as the process may allocate if that is less.
+fn memory_bytes() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: these only read settings, and `limit` is writable.
+    let (pages, page_bytes) = unsafe {
+        libc::getrlimit(libc::RLIMIT_DATA, &raw mut limit);
+        (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE))
+    };
+    u64::try_from(pages.saturating_mul(page_bytes)).unwrap_or(0).min(limit.rlim_cur)
 }
 
 #[cfg(feature = "interp")]
@@ -86,12 +93,5 @@ mod interpreter {
             .spawn(run)
             .map_err(|cause| format!("no thread can start: {cause}"))?;
         Ok(interpreter)
-    }
-
-    /// The machine's memory.
-    pub fn memory_bytes() -> u64 {
-        // SAFETY: `sysconf` only reads settings.
-        let (pages, page_bytes) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-        u64::try_from(pages.saturating_mul(page_bytes)).unwrap_or(0)
     }
 }

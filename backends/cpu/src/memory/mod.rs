@@ -15,13 +15,6 @@ pub(crate) use heap::Heap;
 pub(crate) use mapping::Mapping;
 pub(crate) use word::load_word;
 
-/// The size of this machine's memory.
-pub(crate) fn physical_bytes() -> usize {
-    // SAFETY: `sysconf` only reads settings.
-    let (pages, page_bytes) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    usize::try_from(pages.saturating_mul(page_bytes)).unwrap_or(0)
-}
-
 /// Carries out a copy or a fill.
 ///
 /// # Safety

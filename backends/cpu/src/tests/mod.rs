@@ -73,7 +73,7 @@ impl Bench {
     fn new(threads: usize) -> Self {
         let host = Arc::new(YieldingHost(Instant::now()));
         // SAFETY: the tests' kernels touch only their arguments, or addresses that trap.
-        let mut cpu = unsafe { Cpu::new(host.clone()) }.unwrap();
+        let mut cpu = unsafe { Cpu::new(host.clone(), 8 << 30) }.unwrap();
         cpu.pool = Pool::new(host, threads).unwrap();
         Self { stream: cpu.create_stream().unwrap(), cpu }
     }
