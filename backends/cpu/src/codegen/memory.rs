@@ -185,12 +185,12 @@ impl Emitter<'_> {
             return None;
         }
         let loaded = match enabled {
-            Some(enabled) => w.call(
-                wide,
-                &format!("llvm.masked.load.{suffix}.p0"),
-                &[pointer, align, enabled, wide.constant(0)],
-                &tag,
-            ),
+            Some(enabled) => {
+                let name = format!("llvm.masked.load.{suffix}.p0");
+                let loaded = w.call(wide, &name, &[pointer, align, enabled, wide.constant(0)], &tag);
+                // LLVM 22 would otherwise move the load down to a select on the same mask, even past a store.
+                w.define(wide, format_args!("freeze {loaded}"))
+            }
             None => w.load(wide, pointer, &tag),
         };
         Some(if spacing == 1 { loaded } else { w.permute(loaded, (0..lanes).map(element_of)) })
