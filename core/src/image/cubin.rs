@@ -57,12 +57,22 @@ pub(super) fn sections<'data>(
 pub(super) fn units(cubin: &[u8], limits: &Limits) -> Result<Vec<Unit<'static>>, ImageError> {
     let (mut units, mut bytes) = (Vec::new(), 0usize);
     for lines in sections(header(cubin)?, cubin, PTX_SECTION)? {
-        let lines = lines?;
-        // Sections may overlap, so the size of the cubin does not bound their sum.
-        bytes = bytes.saturating_add(lines.len());
-        limits.check_program(units.len() + 1, bytes)?;
-        let ptx = lines.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect();
-        units.push(Unit { name: None, ptx });
+        for module in modules(lines?) {
+            // Sections may overlap, so the size of the cubin does not bound their sum.
+            bytes = bytes.saturating_add(module.len());
+            limits.check_program(units.len() + 1, bytes)?;
+            let ptx = module.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect();
+            units.push(Unit { name: None, ptx });
+        }
     }
     Ok(units)
+}
+
+/// The modules in one section. Units of the same text have sections of the same name, which a link joins.
+fn modules(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let headers = lines.split(|&byte| byte == 0).filter(|line| line.starts_with(b".version")).count();
+    let len = lines.len() / headers.max(1);
+    // A header may also stand in a comment.
+    let repeats = lines[len..] == lines[..lines.len() - len];
+    lines.chunks(if repeats { len } else { lines.len() }.max(1))
 }

@@ -69,6 +69,15 @@ fn a_cubin_gives_the_ptx_in_its_debug_sections() {
 }
 
 #[test]
+fn a_section_that_a_link_joined_gives_each_of_its_units() {
+    for (text, copies) in [("\n.version 9.0\none\n", 3), ("/*\n.version 8.0\n*/\n.version 9.0\n", 1)] {
+        let cubin = cubin_with(".nv_debug_ptx_txt.123", text.replace('\n', "\0").repeat(copies).as_bytes(), 1);
+        let units = select_ptx(&[&cubin], 86, &Limits::default()).unwrap();
+        assert_eq!(units, vec![Unit { name: None, ptx: text.as_bytes().into() }; copies]);
+    }
+}
+
+#[test]
 fn the_sections_of_a_cubin_count_together_towards_the_limit() {
     let limits = Limits { ptx_bytes: 30, ..Limits::default() };
     let count = |copies| {
