@@ -58,12 +58,13 @@ pub struct LaunchOptions {
     pub(super) stream: StreamHandle,
     pub(super) cluster: Option<[u32; 3]>,
     events: Vec<EventHandle>,
+    is_device_updatable: bool,
 }
 
 impl LaunchOptions {
     /// A launch with no attributes.
     pub fn new(shape: Shape, stream: StreamHandle) -> Self {
-        Self { shape, stream, cluster: None, events: Vec::new() }
+        Self { shape, stream, cluster: None, events: Vec::new(), is_device_updatable: false }
     }
 
     /// Adds an attribute. `value` is the words of a `CUlaunchAttributeValue`.
@@ -78,7 +79,10 @@ impl LaunchOptions {
                 require(flags == 0)?;
                 self.events.push(EventHandle(event));
             }
-            LaunchAttribute::DeviceUpdatableKernelNode => require(first == 0)?,
+            LaunchAttribute::DeviceUpdatableKernelNode => {
+                require(first <= 1)?;
+                self.is_device_updatable = first == 1;
+            }
             // The rest are hints.
             LaunchAttribute::ClusterSchedulingPolicyPreference => _ = ClusterPolicy::try_from(first)?,
             LaunchAttribute::MemSyncDomain => _ = MemorySyncDomain::try_from(first)?,
@@ -94,6 +98,10 @@ impl LaunchOptions {
             | LaunchAttribute::NvlinkUtilCentricScheduling => {}
         }
         Ok(())
+    }
+
+    pub(super) fn refuse_device_updates(&self) -> Result<()> {
+        if self.is_device_updatable { Err(Error::NotSupported("updating a node from the device")) } else { Ok(()) }
     }
 
     pub(super) fn refuse_clusters(&self) -> Result<()> {
@@ -122,6 +130,9 @@ impl Driver {
         arguments: Arguments<'_>,
     ) -> Result<()> {
         options.refuse_clusters()?;
+        // Only a captured launch makes a node.
+        require(!options.is_device_updatable || self.is_capturing(options.stream)?)?;
+        options.refuse_device_updates()?;
         for &event in &options.events {
             self.check_untimed_event(event, options.stream)?;
         }

@@ -112,7 +112,7 @@ impl Driver {
         }
         let handle = context.handle;
         drop(state);
-        self.synchronize_context(handle)?;
+        self.drain_context(handle)?;
         self.lock().contexts.get(handle)?.resources.peers.remove(&peer);
         Ok(())
     }

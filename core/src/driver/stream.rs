@@ -3,7 +3,8 @@
 use super::context::{Context, Contexts};
 use super::graph::Position;
 use super::order::{Stream, StreamKey};
-use super::{ContextHandle, Driver, Error, EventHandle, Result, StreamAttributes, StreamHandle};
+use super::{ContextHandle, Driver, Error, EventHandle, Result, State, StreamAttributes, StreamHandle};
+use crate::sync::Guard;
 
 bitflags::bitflags! {
     /// `CUstream_flags`.
@@ -92,10 +93,15 @@ impl Driver {
     /// Waits for a stream's work.
     pub fn synchronize_stream(&self, handle: StreamHandle) -> Result<()> {
         let mut state = self.lock();
-        let (context, key) = state.contexts.find_stream(handle, self.thread())?;
-        context.resources.streams.captures.refuse(key)?;
-        let (context, queues) = (context.handle, context.resources.streams.queues_behind(key));
+        state.refuse_capturing(handle, self.thread())?;
         state.refuse_unsafe_call(self.thread())?;
+        self.drain_stream(state, handle)
+    }
+
+    /// The same, whatever is being captured. It lets go of the lock.
+    pub(super) fn drain_stream(&self, mut state: Guard<'_, State>, handle: StreamHandle) -> Result<()> {
+        let (context, key) = state.contexts.find_stream(handle, self.thread())?;
+        let (context, queues) = (context.handle, context.resources.streams.queues_behind(key));
         drop(state);
         self.wait_for(context, &queues)
     }

@@ -3,13 +3,18 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{ptr, slice, thread};
 
-use cutover_tests::{Status, Test, cu, ok, synchronize};
+use cutover_tests::{Buffer, Status, Test, cu, ok, synchronize};
 
 use super::fixtures::*;
+use crate::memory::free_bytes;
 use crate::support::*;
 
 const PER_THREAD: u64 = 2;
 const EXTERNAL: u32 = 1;
+
+// `CUstreamUpdateCaptureDependencies_flags`.
+const ADD: u32 = 0;
+const SET: u32 = 1;
 
 // `CUstreamCaptureStatus`.
 const NONE: u32 = 0;
@@ -25,6 +30,10 @@ pub fn tests() -> Vec<Test> {
         test(a_call_that_breaks_a_rule_invalidates_the_capture),
         test(a_capture_begins_and_ends_in_one_stream),
         test(a_fork_must_be_joined),
+        test(work_that_is_cut_loose_need_not_be_joined),
+        our_test(a_graph_under_capture_is_copied_but_loses_nothing),
+        our_test(a_batch_is_captured_unless_it_reads_during_the_call),
+        our_test(a_captured_launch_cannot_be_updated_from_the_device),
         test(two_captures_cannot_merge),
         test(only_blocking_captures_hold_up_the_legacy_stream),
         test(the_modes_say_who_may_allocate),
@@ -93,8 +102,6 @@ fn capture_info(stream: u64) -> (u64, u64, Vec<u64>) {
 }
 
 fn a_capture_can_be_read_and_steered() {
-    const ADD: u32 = 0;
-    const SET: u32 = 1;
     let scene = Scene::new();
     fails!(ILLEGAL_STATE, cuStreamUpdateCaptureDependencies(scene.stream, 0, 0, SET));
     ok!(cuStreamBeginCapture(scene.stream));
@@ -195,6 +202,74 @@ fn a_fork_must_be_joined() {
     assert_eq!(scene.read(), 1);
 }
 
+fn work_that_is_cut_loose_need_not_be_joined() {
+    let (scene, side) = (Scene::new(), new_stream(0));
+    let fork_and_join = || {
+        follow(side, scene.stream);
+        multiply_add(scene.module, side, scene.value, 2, 0);
+        follow(scene.stream, side);
+    };
+    let replaced = scene.capture(|| {
+        fork_and_join();
+        ok!(cuStreamUpdateCaptureDependencies(scene.stream, 0, 0, SET));
+    });
+    let severed = scene.capture(|| {
+        fork_and_join();
+        scene.step(3, 0);
+        let graph = capture_info(side).1;
+        ok!(cuGraphRemoveDependencies(graph, &nodes(graph)[0], &nodes(graph)[1], 1));
+    });
+    assert_eq!([replaced, severed].map(|graph| scene.run(instantiate(graph))), [2, 6]);
+}
+
+fn a_graph_under_capture_is_copied_but_loses_nothing() {
+    let (scene, [parent, other]) = (Scene::new(), [new_graph(), new_graph()]);
+    let node = get!(u64, cuGraphAddChildGraphNode(parent, 0, 0, new_graph()));
+    let child = query!(u64, cuGraphChildGraphNodeGetGraph(node));
+    ok!(cuStreamBeginCaptureToGraph(scene.stream, child, 0, 0, 0, GLOBAL));
+    scene.step(2, 0);
+    fails!(ILLEGAL_STATE, cuGraphDestroyNode(nodes(child)[0]));
+    fails!(ILLEGAL_STATE, cuGraphDestroyNode(node));
+    fails!(ILLEGAL_STATE, cuGraphNodeSetParams(node, &mut NodeParams::new(GRAPH, other)));
+    fails!(ILLEGAL_STATE, cuGraphDestroy(parent));
+    fails!(ILLEGAL_STATE, cuGraphInstantiateWithFlags(&mut 0u64, parent, 0));
+    get!(u64, cuGraphAddChildGraphNode(other, 0, 0, child));
+    scene.step(3, 0);
+    assert_eq!(scene.end_capture(), child);
+    assert_eq!([parent, other].map(|graph| scene.run(instantiate(graph))), [6, 2]);
+}
+
+fn a_batch_is_captured_unless_it_reads_during_the_call() {
+    // `CUmemcpySrcAccessOrder`.
+    const IN_STREAM: u32 = 1;
+    const DURING_CALL: u32 = 2;
+    let (scene, other, input) = (Scene::new(), new_stream(0), AtomicU32::new(5));
+    let copy = |from: u64, order: u32, stream: u64| {
+        cu!(cuMemcpyWithAttributesAsync(scene.value.address, from, 4, &[order, 0, 0, 0, 0, 0], stream))
+    };
+    let (pageable, device) = (on_host(&input).host, Buffer::from_slice(&[9u32]).address);
+    let graph = scene.capture(|| {
+        assert_eq!([copy(pageable, IN_STREAM, scene.stream), copy(device, DURING_CALL, other)], [Status::SUCCESS; 2]);
+    });
+    input.store(7, Ordering::SeqCst);
+    assert_eq!([scene.read(), scene.run(instantiate(graph))], [9, 7]);
+
+    ok!(cuStreamBeginCapture_v2(scene.stream, RELAXED));
+    assert_eq!(copy(pageable, DURING_CALL, scene.stream), Status::STREAM_CAPTURE_UNSUPPORTED);
+    assert_eq!(abandon(scene.stream), Status::STREAM_CAPTURE_INVALIDATED);
+}
+
+fn a_captured_launch_cannot_be_updated_from_the_device() {
+    const DEVICE_UPDATABLE: u64 = 13;
+    let scene = Scene::new();
+    let attribute = [DEVICE_UPDATABLE, 1, 0, 0, 0, 0, 0, 0, 0];
+    // `CUlaunchConfig`: one thread, and one attribute.
+    let config = [1 << 32 | 1, 1 << 32 | 1, 1 << 32 | 1, 0, scene.stream, attribute.as_ptr() as u64, 1];
+    let function = scene.module.function("empty").0;
+    let graph = scene.capture(|| fails!(NOT_SUPPORTED, cuLaunchKernelEx(&config, function, 0, 0)));
+    assert_eq!(nodes(graph), []);
+}
+
 fn two_captures_cannot_merge() {
     let (scene, other, event) = (Scene::new(), new_stream(0), new_event());
     ok!(cuStreamBeginCapture_v2(scene.stream, GLOBAL));
@@ -269,7 +344,7 @@ fn only_a_relaxed_capture_ends_in_another_thread() {
 fn an_array_can_be_destroyed_during_capture() {
     // `CUDA_ARRAY_DESCRIPTOR`: one row of 256 bytes, with one channel.
     const DESCRIPTOR: [u64; 3] = [256, 0, 1 << 32 | 1];
-    let (scene, free_bytes) = (Scene::new(), || get!(u64, cuMemGetInfo_v2(&mut 0u64)));
+    let scene = Scene::new();
     let (before, array) = (free_bytes(), get!(u64, cuArrayCreate_v2(&DESCRIPTOR)));
     scene.capture(|| ok!(cuArrayDestroy(array)));
     assert_eq!(free_bytes(), before);

@@ -33,7 +33,11 @@ pub struct Scene {
 
 impl Scene {
     pub fn new() -> Self {
-        let context = Context::new();
+        Self::on(0)
+    }
+
+    pub fn on(device: i32) -> Self {
+        let context = Context::on(device);
         Self { context, module: Module::new(KERNELS), stream: new_stream(0), value: Buffer::from_slice(&[1u32]) }
     }
 

@@ -13,6 +13,8 @@ pub fn tests() -> Vec<Test> {
         test(host_memory_is_read_and_written_at_launch),
         test(launches_of_one_graph_take_turns).only_on(HOSTED),
         test(event_nodes_order_other_streams).only_on(HOSTED),
+        test(a_long_chain_is_cloned_updated_and_launched).only_on(ONCE),
+        our_test(a_launch_follows_a_change_of_the_stack_size),
         our_test(a_graph_spans_contexts),
         our_test(a_launch_that_names_a_destroyed_object_queues_nothing),
         our_test(a_fault_in_a_graph_is_sticky),
@@ -94,6 +96,29 @@ fn event_nodes_order_other_streams() {
     multiply_add(scene.module, later, scene.value, 1, 1);
     gate.open();
     assert_eq!(scene.read(), 7);
+}
+
+fn a_long_chain_is_cloned_updated_and_launched() {
+    const LENGTH: u32 = 10_000;
+    let scene = Scene::new();
+    let [ones, twos] = [1, 2].map(|addend| scene.capture(|| (0..LENGTH).for_each(|_| scene.step(1, addend))));
+    let (clone, exec) = (get!(u64, cuGraphClone(twos)), instantiate(ones));
+    let found = nodes(twos).into_iter().map(|node| get!(u64, cuGraphNodeFindInClone(node, clone)));
+    assert!(found.eq(nodes(clone)));
+    ok!(cuGraphExecUpdate_v2(exec, clone, &mut [0u64; 3]));
+    assert_eq!(scene.run(exec), 1 + 2 * LENGTH);
+}
+
+fn a_launch_follows_a_change_of_the_stack_size() {
+    const STACK_SIZE: u32 = 0;
+    let scene = Scene::new();
+    let exec = instantiate(scene.capture(|| {
+        scene.step(2, 0);
+        assert_eq!(scene.module.function("empty").launch(ONE, ONE, 0, scene.stream, &[]), Status::SUCCESS);
+        scene.step(1, 3);
+    }));
+    ok!(cuCtxSetLimit(STACK_SIZE, 4096));
+    assert_eq!(scene.run(exec), 5);
 }
 
 fn a_graph_spans_contexts() {

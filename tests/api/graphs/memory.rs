@@ -3,6 +3,8 @@
 use cutover_tests::{Buffer, Test, ok};
 
 use super::fixtures::*;
+use crate::callbacks::hold;
+use crate::memory::free_bytes;
 use crate::support::*;
 
 const MEM_ALLOC: u32 = 10;
@@ -18,6 +20,8 @@ pub fn tests() -> Vec<Test> {
         test(an_allocation_is_freed_in_its_own_graph_or_in_others),
         test(a_graph_that_allocates_is_restricted),
         our_test(graph_memory_is_counted_and_given_back),
+        our_test(a_failed_call_or_capture_keeps_no_memory),
+        our_test(graph_memory_stays_until_queued_work_has_finished),
     ]
 }
 
@@ -131,17 +135,57 @@ fn a_graph_that_allocates_is_restricted() {
     fails!(NOT_SUPPORTED, cuGraphAddChildGraphNode(&mut refused, parent, 0, 0, graph));
     fails!(NOT_SUPPORTED, cuGraphNodeSetParams(allocation, &mut NodeParams::new(MEM_ALLOC, allocation_params())));
 
-    get!(u64, cuGraphAddNode(parent, 0, 0, &mut NodeParams::new(GRAPH, [graph, MOVE])));
+    let child = get!(u64, cuGraphAddNode(parent, 0, 0, &mut NodeParams::new(GRAPH, [graph, MOVE])));
+    fails!(NOT_SUPPORTED, cuGraphNodeSetParams(child, &mut NodeParams::new(GRAPH, new_graph())));
     fails!(INVALID_VALUE, cuGraphAddMemAllocNode(&mut refused, graph, 0, 0, &mut allocation_params()));
     instantiate(parent);
     fails!(NOT_SUPPORTED, cuGraphInstantiateWithFlags(&mut refused, parent, 0));
 }
 
+/// What is used and its high mark, then the same for what is reserved.
+fn usage() -> [u64; 4] {
+    [0, 1, 2, 3].map(|attribute| query!(u64, cuDeviceGetGraphMemAttribute(0, attribute)))
+}
+
+fn a_failed_call_or_capture_keeps_no_memory() {
+    let (scene, graph, mut refused) = (Scene::new(), new_graph(), 0u64);
+    let (empty, before) = (add_empty(graph, &[]), free_bytes());
+    fails!(INVALID_VALUE, cuGraphAddMemAllocNode(&mut refused, graph, &MADE_UP, 1, &mut allocation_params()));
+    fails!(INVALID_VALUE, cuGraphAddMemAllocNode(0, graph, 0, 0, &mut allocation_params()));
+    fails!(INVALID_VALUE, cuGraphNodeSetParams(empty, &mut NodeParams::new(MEM_ALLOC, allocation_params())));
+    assert_eq!((free_bytes(), usage()), (before, [0; 4]));
+
+    let begin = || {
+        ok!(cuStreamBeginCapture_v2(scene.stream, GLOBAL));
+        get!(u64, cuMemAllocAsync(BYTES, scene.stream));
+    };
+    begin();
+    fails!(STREAM_CAPTURE_UNSUPPORTED, cuStreamQuery(scene.stream));
+    fails!(STREAM_CAPTURE_INVALIDATED, cuMemAllocAsync(&mut refused, BYTES, scene.stream));
+    fails!(STREAM_CAPTURE_INVALIDATED, cuStreamEndCapture(scene.stream, &mut refused));
+    assert_eq!(free_bytes(), before);
+    begin();
+    ok!(cuStreamDestroy_v2(scene.stream));
+    assert_eq!(usage(), [0, BYTES, 0, BYTES]);
+}
+
+fn graph_memory_stays_until_queued_work_has_finished() {
+    let (scene, graph) = (Scene::new(), new_graph());
+    let (before, address, exec) = (free_bytes(), add_allocation(graph).1, instantiate(graph));
+    scene.run(exec);
+    ok!(cuGraphExecDestroy(exec));
+    ok!(cuGraphDestroy(graph));
+    let held = hold(scene.stream);
+    ok!(cuMemsetD8Async(address, 0, BYTES, scene.stream));
+    ok!(cuMemcpyDtoDAsync_v2(scene.value.address, address, 4, scene.stream));
+    ok!(cuMemFree_v2(address));
+    assert_eq!(free_bytes(), before - BYTES);
+    drop(held);
+    assert_eq!((scene.read(), free_bytes()), (0, before));
+}
+
 fn graph_memory_is_counted_and_given_back() {
     let (_scene, graph) = (Scene::new(), new_graph());
-    // What is used and its high mark, then the same for what is reserved.
-    let usage = || [0, 1, 2, 3].map(|attribute| query!(u64, cuDeviceGetGraphMemAttribute(0, attribute)));
-    let free_bytes = || get!(u64, cuMemGetInfo_v2(&mut 0u64));
     let before = free_bytes();
     add_allocation(graph);
     assert_eq!((usage(), free_bytes()), ([BYTES; 4], before - BYTES));

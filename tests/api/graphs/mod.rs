@@ -1,6 +1,7 @@
 //! Graphs and stream capture.
 
 mod capture;
+mod devices;
 mod fixtures;
 mod launches;
 mod memory;
@@ -13,6 +14,7 @@ use cutover_tests::Test;
 pub fn tests() -> Vec<Test> {
     let areas = [
         capture::tests(),
+        devices::tests(),
         launches::tests(),
         memory::tests(),
         parameters::tests(),

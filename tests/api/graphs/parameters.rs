@@ -10,10 +10,12 @@ use crate::support::*;
 pub fn tests() -> Vec<Test> {
     vec![
         test(a_kernel_node_owns_its_arguments),
+        our_test(queried_arguments_can_be_changed_and_set_again_and_again),
         test(a_kernel_node_takes_a_library_kernel),
         test(bad_parameters_add_no_node),
         test(kernel_attributes_outlast_new_parameters),
         test(copy_and_fill_nodes_work_on_rows),
+        our_test(a_node_has_only_so_many_separate_rows),
         test(host_nodes_call_their_function),
         test(batch_nodes_wait_and_write),
         test(event_nodes_name_their_event),
@@ -41,6 +43,20 @@ fn a_kernel_node_owns_its_arguments() {
     assert_eq!((again.values, again.context), (read.values, scene.context.0));
     ok!(cuGraphKernelNodeSetParams_v2(node, &again));
     assert_eq!(scene.run(instantiate(graph)), 9);
+}
+
+fn queried_arguments_can_be_changed_and_set_again_and_again() {
+    let (scene, graph) = (Scene::new(), new_graph());
+    let node = scene.add_step(graph, &[], 2, 0);
+    let (first, read) = (instantiate(graph), query!(KernelParams, cuGraphKernelNodeGetParams_v2(node)));
+    let clone = nodes(get!(u64, cuGraphClone(graph)))[0];
+    for factor in 3..6 {
+        // SAFETY: the first argument is a word, and its node is alive.
+        unsafe { (*read.values)[0].cast::<u32>().cast_mut().write(factor) };
+        assert_eq!(query!(KernelParams, cuGraphKernelNodeGetParams_v2(clone)).operands(), [2, 0]);
+        ok!(cuGraphKernelNodeSetParams_v2(node, &read));
+        assert_eq!([scene.run(first), scene.run(instantiate(graph))], [2, factor]);
+    }
 }
 
 fn a_kernel_node_takes_a_library_kernel() {
@@ -126,6 +142,20 @@ fn copy_and_fill_nodes_work_on_rows() {
     assert_eq!(query!(CopyParams, cuGraphMemcpyNodeGetParams(copied)), shifted);
     assert_eq!(scene.run(instantiate(graph)), 1);
     assert_eq!(target.read::<u8>(), [0, 1, 2, 0, 0, 1, 2, 0]);
+}
+
+fn a_node_has_only_so_many_separate_rows() {
+    const MOST: u64 = 1 << 22;
+    let (scene, graph, mut node) = (Scene::new(), new_graph(), 0u64);
+    let (buffer, context) = (Buffer::zeroed(2 * MOST as usize + 2), scene.context.0);
+    let rows = |width, height| FillParams { pitch: 2, element_bytes: 1, width, height, ..fill(buffer, 0) };
+    let side = Side { pitch: 2, ..on_device(buffer) };
+    let copy = CopyParams { from: side, to: side, extent: [1, MOST + 1, 1] };
+    fails!(NOT_SUPPORTED, cuGraphAddMemcpyNode(&mut node, graph, 0, 0, &copy, context));
+    fails!(NOT_SUPPORTED, cuGraphAddMemsetNode(&mut node, graph, 0, 0, &rows(1, MOST + 1), context));
+    ok!(cuGraphAddMemsetNode(&mut node, graph, 0, 0, &rows(1, MOST), context));
+    ok!(cuGraphAddMemsetNode(&mut node, graph, 0, 0, &rows(2, MOST + 1), context));
+    assert_eq!(nodes(graph).len(), 2);
 }
 
 fn host_nodes_call_their_function() {

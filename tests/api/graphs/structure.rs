@@ -95,7 +95,8 @@ fn edge_data_is_kept_and_never_lost() {
     ok!(cuGraphNodeGetDependencies_v2(b, &mut from, &mut data[1], &mut count));
     ok!(cuGraphNodeGetDependentNodes_v2(a, &mut to, &mut data[2], &mut count));
     assert_eq!((from, to, data), (a, b, [PROGRAMMATIC; 3]));
-    fails!(LOSSY_QUERY, cuGraphGetEdges(graph, &mut from, &mut to, &mut count));
+    fails!(LOSSY_QUERY, cuGraphGetEdges(graph, &mut to, &mut from, &mut count));
+    assert_eq!((from, to), (a, b));
     fails!(LOSSY_QUERY, cuGraphNodeGetDependencies_v2(b, &mut from, 0, &mut count));
     fails!(INVALID_VALUE, cuGraphNodeGetDependentNodes_v2(a, 0, &mut data, &mut count));
     fails!(INVALID_VALUE, cuGraphRemoveDependencies(graph, &a, &b, 1));
@@ -132,6 +133,8 @@ fn a_clone_is_independent() {
     fails!(INVALID_VALUE, cuGraphNodeFindInClone(&mut node, add_empty(graph, &[]), clone));
     ok!(cuGraphDestroy(graph));
     assert_eq!(scene.run(instantiate(clone)), 40);
+    ok!(cuGraphDestroyNode(copies[0]));
+    fails!(INVALID_VALUE, cuGraphNodeFindInClone(&mut node, first, clone));
 }
 
 fn a_child_is_copied_or_moved() {

@@ -74,7 +74,7 @@ fn is_live(address: u64) -> bool {
     cu!(cuPointerGetAttribute(&mut 0u64, BUFFER_ID, address)) == Status::SUCCESS
 }
 
-fn free_bytes() -> u64 {
+pub fn free_bytes() -> u64 {
     get!(u64, cuMemGetInfo_v2(&mut 0u64))
 }
 

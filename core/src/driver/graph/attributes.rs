@@ -60,12 +60,10 @@ impl Driver {
     ) -> Result<()> {
         check_is_for_nodes(attribute)?;
         let mut work = self.kernel_of(node)?;
-        if attribute == LaunchAttribute::DeviceUpdatableKernelNode && value[0] != 0 {
-            return Err(Error::NotSupported("updating a node from the device"));
-        }
         let mut options = LaunchOptions::new(work.shape, StreamHandle::NULL);
         options.set(attribute, value)?;
         options.refuse_clusters()?;
+        options.refuse_device_updates()?;
         work.shape = options.shape;
         work.attributes.insert(attribute as u32, *value);
         self.replace_kernel(node, Operation::Kernel(work))
@@ -87,7 +85,6 @@ impl Driver {
         if shape.cooperative { self.check_cooperative(function, shape) } else { Ok(()) }
     }
 
-    /// Stores a kernel whose arguments are those that the node had, so what it has lent stays valid.
     fn replace_kernel(&self, node: NodeHandle, operation: Operation) -> Result<()> {
         self.check_attributes(&operation)?;
         self.lock().graphs.node_mut(node).map(|node| node.operation = operation)

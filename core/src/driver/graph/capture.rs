@@ -1,6 +1,7 @@
 //! Stream capture: turning what streams are given into the nodes of a graph.
 
 use alloc::vec::Vec;
+use core::mem;
 
 use super::sequence::{Member, Sequence};
 use super::{CaptureError, CaptureMode, Edge, EdgeData, Operation, Owner, Position, Removed};
@@ -34,15 +35,17 @@ impl State {
         position.sequence.check_valid().map(|()| position)
     }
 
-    /// Whether the origin of a sequence follows all the work of its other streams.
+    /// Whether the origin of a sequence follows all the work of its other streams that has not been cut loose.
     fn is_joined(&mut self, origin: &Position) -> Result<bool> {
-        let followed = self.graphs.get(origin.sequence.graph)?.ancestors(&origin.nodes);
+        let graph = self.graphs.get_mut(origin.sequence.graph)?;
+        let ends = [mem::take(&mut graph.loose), origin.nodes.clone()].concat();
+        let followed = graph.ancestors(&ends);
         let mut members = self.members().filter(|member| member.position.sequence.id == origin.sequence.id);
         Ok(members.all(|member| member.is_origin || member.position.nodes.iter().all(|node| followed.contains(node))))
     }
 
     /// Takes out the graphs of captures that have ended without handing them over.
-    fn remove_abandoned(&mut self, removed: &mut Removed) {
+    pub(super) fn remove_abandoned(&mut self, removed: &mut Removed) {
         let unfinished: Vec<_> = self.members().map(|member| member.position.sequence.graph).collect();
         let abandoned: Vec<_> = self.graphs.captured.extract_if(.., |graph| !unfinished.contains(graph)).collect();
         self.graphs.remove(abandoned, removed);
@@ -79,8 +82,8 @@ impl Driver {
 
     /// Ends the capture that began in a stream, and gives its graph.
     pub fn end_capture(&self, stream: StreamHandle) -> Result<GraphHandle> {
-        let removed = &mut Removed::default();
-        let state = &mut *self.lock();
+        let mut removed = Removed::default();
+        let mut state = self.lock();
         let (context, key) = state.contexts.find_stream(stream, self.thread())?;
         let member = context.resources.streams.captures.get(key).ok_or(Error::IllegalState)?;
         let origin = member.position.clone();
@@ -91,12 +94,13 @@ impl Driver {
         if sequence.mode != CaptureMode::Relaxed && sequence.thread != self.thread() {
             return Err(sequence.violate(CaptureError::WrongThread));
         }
-        let outcome = sequence.check_valid().and_then(|()| state.is_joined(&origin));
+        let outcome = sequence.check_valid().and(state.is_joined(&origin));
         let outcome = outcome.and_then(|joined| joined.then_some(sequence.graph).ok_or(CaptureError::Unjoined.into()));
         state.contexts.iter_mut().for_each(|context| context.resources.streams.captures.remove_all_of(sequence));
         state.graphs.captured.retain(|&graph| Ok(graph) != outcome);
-        state.remove_abandoned(removed);
-        outcome
+        state.remove_abandoned(&mut removed);
+        drop((state, removed));
+        outcome.inspect_err(|_| self.lock().trim_graph_memory())
     }
 
     /// Whether a stream is capturing.
@@ -124,14 +128,18 @@ impl Driver {
     pub fn update_capture_dependencies(&self, stream: StreamHandle, edges: &[Edge], replace: bool) -> Result<()> {
         let mut state = self.lock();
         let graph = state.position(stream, self.thread())?.sequence.graph;
-        let graph = state.graphs.get(graph)?;
-        edges.chunks(1).try_for_each(|edge| graph.check_dependencies(edge, true))?;
+        edges.chunks(1).try_for_each(|edge| state.graphs.get(graph)?.check_dependencies(edge, true))?;
         let position = state.position(stream, self.thread())?;
-        if replace {
-            position.clear();
-        }
+        let replaced = if replace { position.take() } else { Vec::new() };
         position.add(edges.iter().copied());
-        Ok(())
+        state.graphs.get_mut(graph).map(|graph| graph.loose.extend(replaced))
+    }
+
+    /// Whether a stream is in a capture, valid or not.
+    pub(in crate::driver) fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
+        let mut state = self.lock();
+        let (context, key) = state.contexts.find_stream(stream, self.thread())?;
+        Ok(context.resources.streams.captures.contains(key))
     }
 
     /// Sets the calling thread's mode, and gives the one that it had.
@@ -154,7 +162,7 @@ impl Driver {
         let (graph, dependencies) = (position.sequence.graph, position.edges().collect::<Vec<_>>());
         let node = state.add_node(graph, &dependencies, operation, &self.handles)?;
         let position = state.position(stream, self.thread())?;
-        position.clear();
+        position.take();
         position.add([Edge { node, data: EdgeData::default() }]);
         Ok(())
     }

@@ -81,6 +81,13 @@ impl Graph {
         found
     }
 
+    /// Looks at the end that has fewer edges, since one node may have thousands.
+    fn has_edge(&self, from: NodeHandle, to: NodeHandle) -> Result<bool> {
+        let (leaving, arriving) = (&self.node(from)?.dependents, &self.node(to)?.dependencies);
+        let (edges, other) = if leaving.len() < arriving.len() { (leaving, to) } else { (arriving, from) };
+        Ok(edges.iter().any(|edge| edge.node == other))
+    }
+
     fn is_kernel(&self, node: NodeHandle) -> Result<bool> {
         Ok(matches!(self.node(node)?.operation, Operation::Kernel(_)))
     }
@@ -93,8 +100,7 @@ impl Driver {
         let graph = state.graphs.get_mut(graph)?;
         let mut seen = HashSet::new();
         for &(from, to) in edges {
-            let exists = graph.node(to)?.dependencies.iter().any(|edge| edge.node == from.node);
-            require(from.node != to && !exists && seen.insert((from.node, to)))?;
+            require(from.node != to && !graph.has_edge(from.node, to)? && seen.insert((from.node, to)))?;
             from.data.check(graph.is_kernel(from.node)?, graph.is_kernel(to)?)?;
         }
         edges.iter().try_for_each(|&(from, to)| graph.connect(from, to))
@@ -103,6 +109,7 @@ impl Driver {
     /// Removes edges that a graph has, with just this data.
     pub fn remove_edges(&self, graph: GraphHandle, edges: &[(Edge, NodeHandle)]) -> Result<()> {
         let mut state = self.lock();
+        let is_unfinished = state.is_unfinished(graph);
         let graph = state.graphs.get_mut(graph)?;
         graph.refuse_memory("removing an edge from a graph that allocates or frees")?;
         let mut seen = HashSet::new();
@@ -110,6 +117,9 @@ impl Driver {
             require(graph.node(to)?.dependencies.contains(&from) && seen.insert((from.node, to)))?;
         }
         edges.iter().for_each(|&(from, to)| graph.disconnect(from.node, to));
+        if is_unfinished {
+            graph.loose.extend(edges.iter().map(|(from, _)| from.node));
+        }
         Ok(())
     }
 

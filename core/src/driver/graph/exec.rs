@@ -56,8 +56,8 @@ impl Driver {
     ) -> Result<ExecHandle> {
         let mut state = self.lock();
         state.refuse_unfinished(graph)?;
-        if state.graphs.execs.values().any(|exec| exec.source == graph) {
-            state.graphs.get(graph)?.refuse_memory("a second instance of a graph that allocates or frees")?;
+        if state.graphs.get(graph)?.has_memory && state.graphs.execs.values().any(|exec| exec.source == graph) {
+            return Err(Error::NotSupported("a second instance of a graph that allocates or frees"));
         }
         let plan = Arc::new(Plan::new(&state.graphs, graph)?);
         if flags.contains(InstantiateFlags::DEVICE_LAUNCH) {

@@ -52,8 +52,8 @@ struct Script<'a> {
     auto_free: bool,
     /// The graph memory that it allocates or frees, and whether it leaves each live.
     liveness: HashMap<u64, bool>,
-    /// A kernel that must be compiled again, since its context's stack size has changed.
-    stale: Option<&'a KernelWork>,
+    /// The kernels that must be compiled again, since their context's stack size has changed.
+    stale: Vec<&'a KernelWork>,
 }
 
 impl Script<'_> {
@@ -64,7 +64,7 @@ impl Script<'_> {
             actions: Vec::new(),
             auto_free: false,
             liveness: HashMap::new(),
-            stale: None,
+            stale: Vec::new(),
         }
     }
 
@@ -85,9 +85,11 @@ impl Driver {
             let mut script = self.begin_script(&mut state, stream)?;
             script.auto_free = flags.contains(InstantiateFlags::AUTO_FREE_ON_LAUNCH);
             self.prepare_plan(&mut state, &plan, &mut script)?;
-            if let Some(work) = script.stale {
+            if !script.stale.is_empty() {
                 drop(state);
-                self.make_ready(work.context, work.function, work.shape)?;
+                for work in script.stale {
+                    self.make_ready(work.context, work.function, work.shape)?;
+                }
                 continue;
             }
             let delay = self.perform(&mut state, exec, script)?;
@@ -140,7 +142,7 @@ impl Driver {
                 let arguments = Arguments::Packed(&work.arguments);
                 match self.prepare_launch(context, key, &mut state.libraries, work.function, work.shape, arguments)? {
                     Some(prepared) => actions.push(Action::Kernel(prepared)),
-                    None => script.stale = Some(work),
+                    None => script.stale.push(work),
                 }
             }
             Operation::Copy(work) => {

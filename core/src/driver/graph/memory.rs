@@ -9,17 +9,18 @@ use alloc::vec::Vec;
 
 use hashbrown::HashMap;
 
-use super::{Graph, Graphs, Operation, Owner};
+use super::{Graph, Graphs, Operation, Owner, Removed};
 use crate::driver::error::require;
-use crate::driver::owned::{Marker, Queue};
-use crate::driver::{Driver, Error, GraphHandle, Location, PoolKind, Result, State};
+use crate::driver::owned::{Block, Marker, Queue};
+use crate::driver::{Driver, Error, GraphHandle, Location, PointerInfo, PoolKind, Result, State};
 
 /// What an allocation node allocates.
-#[non_exhaustive]
 pub struct GraphAllocation {
     pub address: u64,
     pub bytes: u64,
     pub kind: PoolKind,
+    block: Arc<Block>,
+    info: PointerInfo,
 }
 
 /// The bytes that graphs have on one device.
@@ -33,7 +34,6 @@ pub struct GraphUsage {
 struct Entry {
     /// Shared with every node and step that allocates or frees it.
     allocation: Arc<GraphAllocation>,
-    device: i32,
     is_live: bool,
     /// The end of the latest launch that allocated or freed it, or its latest free in a stream.
     last_use: Option<Arc<Marker>>,
@@ -92,22 +92,33 @@ impl Graph {
 }
 
 impl Graphs {
-    /// Notes that `home` is getting a node that allocates or frees. An allocation is freed either in
-    /// its own graph or in others, and at most once in each.
-    pub(super) fn admit_memory(&mut self, home: GraphHandle, address: u64, frees: bool) -> Result<()> {
+    /// Notes that `home` is getting a node that frees. An allocation is freed either in its own graph
+    /// or in others, and at most once in each.
+    pub(super) fn admit_free(&mut self, home: GraphHandle, address: u64) -> Result<()> {
         require(self.get(home)?.owner == Owner::Caller)?;
         let entry = self.memory.get(address)?;
-        if frees {
-            require(entry.freed_in.iter().all(|&other| other != home && ![other, home].contains(&entry.owner)))?;
-            entry.freed_in.push(home);
-        } else {
-            entry.owner = home;
-        }
+        require(entry.freed_in.iter().all(|&other| other != home && ![other, home].contains(&entry.owner)))?;
+        entry.freed_in.push(home);
         self.get_mut(home).map(|graph| graph.has_memory = true)
     }
 }
 
 impl State {
+    /// Gives `owner` an allocation. Until now the tables knew nothing of it.
+    pub(super) fn admit_allocation(&mut self, owner: GraphHandle, allocation: &Arc<GraphAllocation>) -> Result<()> {
+        let graph = self.graphs.get_mut(owner)?;
+        require(graph.owner == Owner::Caller)?;
+        graph.has_memory = true;
+        let address = self.allocations.begin_life(allocation.block.clone(), allocation.info);
+        let entry =
+            Entry { allocation: allocation.clone(), is_live: false, last_use: None, owner, freed_in: Vec::new() };
+        self.graphs.memory.entries.insert(address, entry);
+        let usage = self.graphs.memory.usage.entry(allocation.info.device).or_default();
+        usage.current += allocation.bytes;
+        usage.highs = usage.highs.map(|high| high.max(usage.current));
+        Ok(())
+    }
+
     /// Frees a graph's live allocation: in the order of a queue, or at once.
     pub(in crate::driver) fn free_graph_memory(&mut self, address: u64, queue: Option<&Queue>) -> Result<()> {
         let memory = &mut self.graphs.memory;
@@ -121,10 +132,14 @@ impl State {
     /// Gives back the blocks that nothing can use any more.
     pub(super) fn trim_graph_memory(&mut self) {
         let garbage: Vec<_> = self.graphs.memory.entries.extract_if(|_, entry| entry.is_garbage()).collect();
-        for (address, entry) in garbage {
+        for (address, Entry { allocation, .. }) in garbage {
             // If that fails, the block just stays.
             _ = self.end_life(address, None);
-            self.graphs.memory.usage.entry(entry.device).and_modify(|usage| usage.current -= entry.allocation.bytes);
+            self.graphs
+                .memory
+                .usage
+                .entry(allocation.info.device)
+                .and_modify(|usage| usage.current -= allocation.bytes);
         }
     }
 }
@@ -132,22 +147,8 @@ impl State {
 impl Driver {
     /// An allocation, which has its address from now on. `users` are the places that need to reach it.
     pub fn allocation_operation(&self, kind: PoolKind, bytes: u64, users: &[Location]) -> Result<Operation> {
-        let state = &mut *self.lock();
-        let (address, device) = self.allocate_unowned(state, kind, bytes, users)?;
-        let allocation = Arc::new(GraphAllocation { address, bytes, kind });
-        let entry = Entry {
-            allocation: allocation.clone(),
-            device,
-            is_live: false,
-            last_use: None,
-            owner: GraphHandle::NULL,
-            freed_in: Vec::new(),
-        };
-        state.graphs.memory.entries.insert(address, entry);
-        let usage = state.graphs.memory.usage.entry(device).or_default();
-        usage.current += bytes;
-        usage.highs = usage.highs.map(|high| high.max(usage.current));
-        Ok(Operation::Allocate(allocation))
+        let (block, info) = self.allocate_unowned(&mut self.lock(), kind, bytes, users)?;
+        Ok(Operation::Allocate(Arc::new(GraphAllocation { address: info.start, bytes, kind, block, info })))
     }
 
     /// The freeing of what an allocation node allocates.
@@ -158,6 +159,9 @@ impl Driver {
     /// Gives back the memory that graphs no longer need, and tells what is left on a device.
     pub fn trim_graph_memory(&self, ordinal: i32) -> Result<GraphUsage> {
         self.device(ordinal)?;
+        let mut removed = Removed::default();
+        self.lock().remove_abandoned(&mut removed);
+        drop(removed);
         let mut state = self.lock();
         state.trim_graph_memory();
         Ok(state.graphs.memory.usage.get(&ordinal).copied().unwrap_or_default())

@@ -65,6 +65,10 @@ struct Graph {
     objects: References,
     /// Whether it or a child has a node that allocates or frees.
     has_memory: bool,
+    /// For a clone, its copy of each of the original's nodes.
+    copies: HashMap<NodeHandle, NodeHandle>,
+    /// The nodes that the caller has cut loose during a capture, which need not be joined.
+    loose: Vec<NodeHandle>,
 }
 
 impl Graph {
@@ -142,6 +146,8 @@ impl Graphs {
             nodes_added: 0,
             objects: References::default(),
             has_memory: false,
+            copies: HashMap::new(),
+            loose: Vec::new(),
         };
         self.graphs.insert(handle, graph);
         handle
@@ -154,18 +160,18 @@ impl Graphs {
         let (nodes, nodes_added, objects) = (nodes.clone(), *nodes_added, objects.clone());
         let renamed: HashMap<_, _> = nodes.keys().map(|&node| (node, NodeHandle(handles.next()))).collect();
         let handle = self.create(owner, handles);
-        let mut copies = BTreeMap::new();
+        let mut copied = BTreeMap::new();
         for (original, mut node) in nodes {
-            node.original = Some(original);
+            node.memo = None;
             node.dependencies.iter_mut().chain(&mut node.dependents).for_each(|edge| edge.node = renamed[&edge.node]);
             if let Operation::Child { graph, .. } = &mut node.operation {
                 *graph = self.copy(*graph, Owner::Parent(handle), handles)?;
             }
             self.homes.insert(renamed[&original], handle);
-            copies.insert(renamed[&original], node);
+            copied.insert(renamed[&original], node);
         }
         let graph = self.get_mut(handle)?;
-        (graph.nodes, graph.nodes_added, graph.objects) = (copies, nodes_added, objects);
+        (graph.nodes, graph.nodes_added, graph.objects, graph.copies) = (copied, nodes_added, objects, renamed);
         Ok(handle)
     }
 

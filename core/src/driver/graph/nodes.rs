@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::mem;
 
-use super::{Edge, Graphs, MAX_NESTING, Memo, Operation, Owner, Removed};
+use super::{Edge, Graph, Graphs, MAX_NESTING, Memo, Operation, Owner, Removed};
 use crate::driver::error::require;
 use crate::driver::handle::Handles;
 use crate::driver::texture::as_argument;
@@ -16,9 +16,7 @@ pub(super) struct Node {
     pub operation: Operation,
     pub dependencies: Vec<Edge>,
     pub dependents: Vec<Edge>,
-    /// The node that it is a copy of.
-    pub original: Option<NodeHandle>,
-    memo: Option<Memo>,
+    pub memo: Option<Memo>,
 }
 
 /// Where a node is.
@@ -70,7 +68,7 @@ impl State {
         let graph = self.graphs.get_mut(home)?;
         let id = graph.nodes_added;
         graph.nodes_added += 1;
-        let node = Node { id, operation, dependencies: Vec::new(), dependents: Vec::new(), original: None, memo: None };
+        let node = Node { id, operation, dependencies: Vec::new(), dependents: Vec::new(), memo: None };
         graph.nodes.insert(handle, node);
         dependencies.iter().try_for_each(|&edge| graph.connect(edge, handle))?;
         Ok(handle)
@@ -82,7 +80,7 @@ impl State {
             Operation::Record(event) | Operation::Wait(event) => {
                 self.contexts.find_event(event).map(drop).map_err(as_argument)
             }
-            Operation::Child { graph, .. } => self.refuse_unfinished(graph),
+            Operation::Child { graph, moved: true } => self.refuse_unfinished(graph),
             _ => Ok(()),
         }
     }
@@ -92,8 +90,8 @@ impl State {
         self.check_handle(&operation)?;
         match &mut operation {
             Operation::Child { graph, moved } => *graph = self.graphs.adopt(home, *graph, *moved, handles)?,
-            Operation::Allocate(allocation) => self.graphs.admit_memory(home, allocation.address, false)?,
-            Operation::Free(allocation) => self.graphs.admit_memory(home, allocation.address, true)?,
+            Operation::Allocate(allocation) => self.admit_allocation(home, allocation)?,
+            Operation::Free(allocation) => self.graphs.admit_free(home, allocation.address)?,
             _ => {}
         }
         Ok(operation)
@@ -110,8 +108,11 @@ impl Driver {
     /// Destroys a node with its edges.
     pub fn destroy_node(&self, handle: NodeHandle) -> Result<()> {
         let removed = &mut Removed::default();
-        let graphs = &mut self.lock().graphs;
-        let graph = graphs.get_mut(graphs.home(handle)?)?;
+        let state = &mut *self.lock();
+        let home = state.graphs.home(handle)?;
+        state.refuse_unfinished(home)?;
+        let graphs = &mut state.graphs;
+        let graph = graphs.get_mut(home)?;
         graph.refuse_memory("destroying a node of a graph that allocates or frees")?;
         let node = graph.nodes.remove(&handle).ok_or(Error::InvalidValue)?;
         node.dependencies.iter().for_each(|from| graph.disconnect(from.node, handle));
@@ -131,8 +132,8 @@ impl Driver {
     /// The node of `clone` that is a copy of `original`.
     pub fn node_in_clone(&self, original: NodeHandle, clone: GraphHandle) -> Result<NodeHandle> {
         let state = self.lock();
-        let mut nodes = state.graphs.get(clone)?.nodes.iter();
-        nodes.find(|(_, node)| node.original == Some(original)).map(|(&handle, _)| handle).ok_or(Error::InvalidValue)
+        let Graph { copies, nodes, .. } = state.graphs.get(clone)?;
+        copies.get(&original).copied().filter(|copy| nodes.contains_key(copy)).ok_or(Error::InvalidValue)
     }
 
     /// Where a node is.
@@ -147,7 +148,7 @@ impl Driver {
         Ok(self.lock().graphs.node(node)?.operation.clone())
     }
 
-    /// The memo that a node keeps until its operation changes: this one, unless it has one already.
+    /// The memo that a node keeps for as long as it lives: this one, unless it has one already.
     pub fn node_memo(&self, node: NodeHandle, memo: Memo) -> Result<Memo> {
         Ok(self.lock().graphs.node_mut(node)?.memo.get_or_insert(memo).clone())
     }
@@ -158,10 +159,12 @@ impl Driver {
         let removed = &mut Removed::default();
         let mut state = self.lock();
         let home = state.graphs.home(handle)?;
+        if let Some(child) = state.graphs.node(handle)?.operation.child() {
+            state.refuse_unfinished(child)?;
+            state.graphs.get(child)?.refuse_memory("replacing a child graph that allocates or frees")?;
+        }
         let operation = state.admit(home, operation, &self.handles)?;
-        let node = state.graphs.node_mut(handle)?;
-        node.memo = None;
-        let old = mem::replace(&mut node.operation, operation);
+        let old = mem::replace(&mut state.graphs.node_mut(handle)?.operation, operation);
         state.graphs.remove(old.child(), removed);
         Ok(())
     }

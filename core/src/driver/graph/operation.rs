@@ -8,10 +8,14 @@ use super::GraphAllocation;
 use super::attributes::Attributes;
 use crate::driver::compile::LazyKernel;
 use crate::driver::error::require;
+use crate::driver::transfer::copy_rows;
 use crate::driver::{
-    Arguments, ContextHandle, Driver, EventHandle, Extent, Fill, FunctionHandle, GraphHandle, HostFunction,
-    KernelHandle, Pageable, Place, Result, Shape, Subject, ValueOperation,
+    Arguments, ContextHandle, Driver, Error, EventHandle, Extent, Fill, FunctionHandle, GraphHandle, HostFunction,
+    KernelHandle, Pageable, Place, PointerInfo, Result, Shape, Subject, ValueOperation,
 };
+
+/// Each row with a gap after it is a command, and a launch prepares all its commands at once.
+const MAX_ROWS: usize = 1 << 22;
 
 /// Something of the caller's that the driver only keeps and hands back.
 pub type Memo = Arc<dyn Any + Send + Sync>;
@@ -71,6 +75,8 @@ pub struct CopyWork {
     pub host_ends: [bool; 2],
     /// Whether they were in no allocation when the copy was described.
     pub(super) pageable_ends: [bool; 2],
+    /// The devices that they are on.
+    pub(super) devices: [Option<i32>; 2],
     /// The copy as the caller described it.
     pub description: Option<Memo>,
     pub(super) pageable: &'static dyn Pageable,
@@ -85,6 +91,8 @@ pub struct FillWork {
     pub value: Fill,
     /// Elements in a row, and rows.
     pub size: (u64, u64),
+    /// The device that the target is on.
+    pub(super) device: Option<i32>,
 }
 
 /// A batch of stream memory operations.
@@ -119,6 +127,18 @@ impl Operation {
     pub(super) fn is_same_kind(&self, other: &Self) -> bool {
         core::mem::discriminant(self) == core::mem::discriminant(other)
     }
+}
+
+fn check_rows(to: Place, from: Place, extent: Extent) -> Result<()> {
+    if copy_rows(to, from, extent).1.len() > MAX_ROWS {
+        return Err(Error::NotSupported("a node that copies or fills more than 4,194,304 separate rows"));
+    }
+    Ok(())
+}
+
+/// The device that an allocation is on, unless it is host memory.
+fn device_of(allocation: PointerInfo) -> Option<i32> {
+    (!allocation.region.is_host()).then_some(allocation.device)
 }
 
 /// Each takes null for the current context.
@@ -166,6 +186,7 @@ impl Driver {
         let context = state.contexts.or_current(context, self.thread())?.usable()?;
         require(!extent.is_empty())?;
         let ends = <[_; 2]>::from(state.allocations.locate_copy((to, from), extent, context)?);
+        check_rows(to, from, extent)?;
         Ok(Operation::Copy(CopyWork {
             context: context.handle,
             to,
@@ -173,6 +194,7 @@ impl Driver {
             extent,
             host_ends: ends.map(|end| end.is_none_or(|info| info.region.is_host())),
             pageable_ends: ends.map(|end| end.is_none()),
+            devices: ends.map(|end| end.and_then(device_of)),
             description,
             pageable,
         }))
@@ -190,8 +212,9 @@ impl Driver {
         let context = state.contexts.or_current(context, self.thread())?.usable()?;
         let extent = value.extent(size)?;
         require(!extent.is_empty())?;
-        state.allocations.locate_fill(to, value, extent, context)?;
-        Ok(Operation::Fill(FillWork { context: context.handle, to, value, size }))
+        let device = device_of(state.allocations.locate_fill(to, value, extent, context)?);
+        check_rows(to, to, extent)?;
+        Ok(Operation::Fill(FillWork { context: context.handle, to, value, size, device }))
     }
 
     /// A batch of waits for values and writes of them.

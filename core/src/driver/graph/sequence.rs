@@ -6,6 +6,7 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::mem;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use hashbrown::HashMap;
@@ -13,7 +14,7 @@ use hashbrown::HashMap;
 use super::{Edge, EdgeData};
 use crate::driver::codes::codes;
 use crate::driver::order::StreamKey;
-use crate::driver::{Error, GraphHandle, NodeHandle, Result, State};
+use crate::driver::{Error, GraphHandle, NodeHandle, Result, State, StreamHandle};
 
 codes! {
     /// `CUstreamCaptureMode`: whose captures forbid the calls that a graph could not repeat.
@@ -115,9 +116,10 @@ impl Position {
         }
     }
 
-    pub(super) fn clear(&mut self) {
-        self.nodes.clear();
+    /// Empties it, and gives the nodes that it had.
+    pub(super) fn take(&mut self) -> Vec<NodeHandle> {
         self.data.clear();
+        mem::take(&mut self.nodes)
     }
 
     /// Whether its sequence goes on.
@@ -210,8 +212,9 @@ impl Captures {
         self.members.insert(key, member);
     }
 
+    /// Takes out the streams of a sequence, and of those that have ended with their origins.
     pub(super) fn remove_all_of(&mut self, sequence: &Sequence) {
-        self.members.retain(|_, member| member.position.sequence.id != sequence.id);
+        self.members.retain(|_, member| member.position.is_live() && member.position.sequence.id != sequence.id);
     }
 }
 
@@ -229,10 +232,20 @@ impl State {
         violate_all(restricting, CaptureError::Unsupported)
     }
 
-    /// Fails if a capture is adding to a graph.
+    /// Fails unless a stream can be given real work, or be waited for.
+    pub(in crate::driver) fn refuse_capturing(&mut self, stream: StreamHandle, thread: u64) -> Result<()> {
+        let (context, key) = self.contexts.find_stream(stream, thread)?;
+        context.resources.streams.captures.refuse(key)
+    }
+
+    /// Whether a capture is adding to a graph, or to one inside it.
+    pub(super) fn is_unfinished(&mut self, graph: GraphHandle) -> bool {
+        let targets: Vec<_> = self.members().map(|member| member.position.sequence.graph).collect();
+        targets.into_iter().flat_map(|target| self.graphs.ancestry(target)).any(|outer| outer == graph)
+    }
+
     pub(super) fn refuse_unfinished(&mut self, graph: GraphHandle) -> Result<()> {
-        let is_unfinished = self.members().any(|member| member.position.sequence.graph == graph);
-        if is_unfinished { Err(Error::IllegalState) } else { Ok(()) }
+        if self.is_unfinished(graph) { Err(Error::IllegalState) } else { Ok(()) }
     }
 
     /// The capturing streams of all contexts.

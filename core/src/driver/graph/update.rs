@@ -105,11 +105,11 @@ fn forbidden_change(old: &Operation, new: &Operation, flags: InstantiateFlags) -
             (old.shape.cooperative != new.shape.cooperative || !keeps_priority).then_some(Change::Attributes)
         }
         (Operation::Copy(old), Operation::Copy(new)) => {
-            (moves || old.host_ends != new.host_ends).then_some(Change::Parameters)
+            (moves || old.devices != new.devices).then_some(Change::Parameters)
         }
         (Operation::Fill(old), Operation::Fill(new)) => {
             let rows = |fill: &FillWork| (fill.size.1 > 1).then(|| (fill.size, fill.to.pitch, fill.value.bytes()));
-            (moves || rows(old) != rows(new)).then_some(Change::Parameters)
+            (moves || old.device != new.device || rows(old) != rows(new)).then_some(Change::Parameters)
         }
         (Operation::Values(old), Operation::Values(new)) => {
             let same_kinds = old.batch.iter().map(mem::discriminant).eq(new.batch.iter().map(mem::discriminant));

@@ -53,14 +53,19 @@ impl Driver {
         let copies = copies.enumerate().map(|(index, copy)| check(copy).map_err(blame(index)));
         let copies: Vec<_> = copies.collect::<Result<_, _>>()?;
 
+        // A graph reads its sources when it is launched, so they cannot be read during this call.
+        if copies.iter().any(|(copy, _)| copy.order == SourceOrder::DuringCall) {
+            self.lock().refuse_capturing(stream, self.thread())?;
+        }
+        let is_capturing = self.is_capturing(stream)?;
         for (index, &(BatchedCopy { to, from, extent, order }, is_pageable)) in copies.iter().enumerate() {
             // An asynchronous copy would read pageable memory at once, ahead of the stream.
-            let waits = is_pageable && order == SourceOrder::Stream;
+            let waits = is_pageable && order == SourceOrder::Stream && !is_capturing;
             let completion = if waits { Completion::Synchronous } else { Completion::Asynchronous };
             self.copy((to, from), extent, stream, completion, pageable).map_err(blame(index))?;
         }
         if copies.iter().any(|&(copy, is_pageable)| !is_pageable && copy.order == SourceOrder::DuringCall) {
-            self.synchronize_stream(stream)?;
+            self.drain_stream(self.lock(), stream)?;
         }
         Ok(())
     }

@@ -12,8 +12,8 @@ use super::table::{Backing, check_reach};
 use super::{Advice, Location, PointerInfo, PoolKind, Reuse};
 use crate::driver::error::require;
 use crate::driver::order::Stream;
-use crate::driver::owned::Queue;
-use crate::driver::{ContextHandle, Driver, Error, PoolHandle, Result, State, StreamHandle};
+use crate::driver::owned::{Block, Queue};
+use crate::driver::{Driver, Error, PoolHandle, Result, State, StreamHandle};
 
 /// Blocks come in this many sizes for each power of two, so that similar requests can share them.
 const SIZES_PER_DOUBLING: u64 = 8;
@@ -140,14 +140,14 @@ impl Driver {
     }
 
     /// Allocates memory of a pool's kind that belongs to no pool and no context, for use from some
-    /// other places too. Gives its address and its device.
+    /// other places too. Its life has yet to begin.
     pub(in crate::driver) fn allocate_unowned(
         &self,
         state: &mut State,
         kind: PoolKind,
         bytes: u64,
         users: &[Location],
-    ) -> Result<(u64, i32)> {
+    ) -> Result<(Arc<Block>, PointerInfo)> {
         let default = self.default_among(&mut state.pools, kind)?;
         let device = state.pools.get(default)?.device.clone();
         require(bytes > 0)?;
@@ -156,7 +156,8 @@ impl Driver {
             require(matches!(user, Location::Device(ordinal) if device.can_reach(ordinal)))?;
         }
         let block = state.pools.new_block(&device, bytes, kind.region().kind_on(&device)?)?;
-        Ok((state.allocations.insert(block, kind.region(), ContextHandle::NULL, self.handles.next()), device.ordinal()))
+        let info = PointerInfo::new(&device, (block.address, bytes), kind.region(), self.handles.next());
+        Ok((Arc::new(block), info))
     }
 
     /// Frees whatever [`Driver::free`] would, once the work that a stream has now is finished.

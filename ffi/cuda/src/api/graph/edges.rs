@@ -100,9 +100,19 @@ pub fn check_query(wants_nodes: bool, wants_data: bool, has_data: bool) -> Resul
 }
 
 fn list(edges: &[Edge], nodes: List<NodeHandle>, data: List<EdgeData>, count: InOut<usize>) -> Result<()> {
+    nodes.answer(&write_data(edges, &nodes, data, &count)?, count)
+}
+
+/// Checks a query, answers its part about the data of some edges, and gives their nodes.
+fn write_data(
+    edges: &[Edge],
+    nodes: &List<NodeHandle>,
+    data: List<EdgeData>,
+    count: &InOut<usize>,
+) -> Result<Vec<NodeHandle>> {
     check_query(nodes.is_wanted(), data.is_wanted(), edges.iter().any(|edge| edge.data != EdgeData::default()))?;
-    data.write(edges.iter().map(|edge| edge.data), &count)?;
-    nodes.answer(&edges.iter().map(|edge| edge.node).collect::<Vec<_>>(), count)
+    data.write(edges.iter().map(|edge| edge.data), count)?;
+    Ok(edges.iter().map(|edge| edge.node).collect())
 }
 
 fn list_all(
@@ -116,6 +126,7 @@ fn list_all(
     if from.is_wanted() != to.is_wanted() {
         return Err(Error::InvalidValue);
     }
+    let sources = write_data(&edges, &from, data, &count)?;
     to.write(targets, &count)?;
-    list(&edges, from, data, count)
+    from.answer(&sources, count)
 }

@@ -1,7 +1,7 @@
 //! The structures that describe nodes, to and from the driver's operations.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, ptr};
 
 use cutover_core::driver::graph::{FillWork, KernelWork, Operation, ValuesWork};
@@ -77,8 +77,10 @@ impl KernelParams {
     }
 
     pub fn of(driver: &Driver, node: NodeHandle, work: &KernelWork) -> Result<Self> {
-        let start = work.arguments.as_ptr().expose_provenance();
-        let values = Values(lend(driver, node, work.offsets().map(|offset| start + offset))?.cast());
+        let values = lend(driver, node, |lent| {
+            let start = refill(&mut lent.arguments, work.arguments.iter().copied()).expose_provenance();
+            Values(refill(&mut lent.values, work.offsets().map(|offset| start + offset)).cast())
+        })?;
         let (Shape { grid, block, dynamic_shared_bytes, .. }, extra) = (work.shape, Extra(ptr::null()));
         let v1 = KernelParamsV1 { function: work.function, grid, block, dynamic_shared_bytes, values, extra };
         Ok(Self { v1, kernel: work.kernel, context: work.context })
@@ -133,7 +135,7 @@ impl BatchParams {
     }
 
     pub fn of(driver: &Driver, node: NodeHandle, work: &ValuesWork) -> Result<Self> {
-        let batch = lend(driver, node, work.batch.iter().copied().map(BatchMemOpParams::from))?;
+        let batch = lend(driver, node, |lent| refill(&mut lent.batch, work.batch.iter().copied().map(Into::into)))?;
         Ok(Self { context: work.context, count: work.batch.len() as u32, batch, flags: 0 })
     }
 }
@@ -155,14 +157,26 @@ pub fn child(graph: GraphHandle) -> Operation {
     Operation::Child { graph, moved: false }
 }
 
-/// An array that a node owns until its parameters change.
-fn lend<T: Send + Sync + 'static>(
-    driver: &Driver,
-    node: NodeHandle,
-    items: impl Iterator<Item = T>,
-) -> Result<*const T> {
-    let memo = driver.node_memo(node, Arc::new(items.collect::<Vec<_>>()))?;
-    Ok(memo.downcast_ref::<Vec<T>>().filter(|items| !items.is_empty()).map_or(ptr::null(), Vec::as_ptr))
+/// The arrays that queries of a node point to. They are copies, and outlast new parameters, since
+/// programs query once and then write into them and set them again and again.
+#[derive(Default)]
+struct Lent {
+    arguments: Vec<u8>,
+    values: Vec<usize>,
+    batch: Vec<BatchMemOpParams>,
+}
+
+fn lend<T>(driver: &Driver, node: NodeHandle, write: impl FnOnce(&mut Lent) -> T) -> Result<T> {
+    let memo = driver.node_memo(node, Arc::new(Mutex::new(Lent::default())))?;
+    let lent = memo.downcast_ref::<Mutex<Lent>>().ok_or(Error::InvalidValue)?;
+    Ok(write(&mut lent.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
+/// Replaces an array's items, which moves it only if it grows, and gives it as C takes it.
+fn refill<T>(array: &mut Vec<T>, items: impl Iterator<Item = T>) -> *const T {
+    array.clear();
+    array.extend(items);
+    if array.is_empty() { ptr::null() } else { array.as_mut_ptr() }
 }
 
 /// `CUDA_MEMCPY_NODE_PARAMS`.
