@@ -278,6 +278,22 @@ impl Generator {
         self.keep(scope, Type::B32, Level::Thread, &old);
     }
 
+    /// Some threads overwrite their element. What it held is first used where all have rejoined, so a
+    /// compiler may be tempted to read it only there.
+    pub fn replace_own(&mut self, scope: &Scope) {
+        let Some(plane) = self.pick_plane(|_| true) else { return self.observe(scope) };
+        let mut place = self.own_place(scope, &plane, true);
+        let chosen = place.guard.take().unwrap_or_else(|| self.condition(scope, Level::Thread));
+        let (suffix, ty, count) = self.form(plane.element_bytes);
+        let old: Vec<_> = (0..count).map(|_| self.compute(ty, &format!("mov.{}", ty.word()), &[&9])).collect();
+        let (replace, rejoin) = (self.name("REPLACE"), self.name("REJOIN"));
+        emit!(self, "@{chosen} bra {replace};\nbra {rejoin};\n{replace}:");
+        emit!(self, "ld{}.{suffix} {}, [{}];", place.space, vector(&old), place.address);
+        self.store(scope, &place, plane.element_bytes);
+        emit!(self, "{rejoin}:");
+        old.iter().for_each(|value| self.add_to_sum(ty, value));
+    }
+
     /// An access through a generic address whose space is known only at run time.
     pub fn access_either(&mut self, scope: &Scope) {
         let planes = [(); 2].map(|()| self.pick_plane(|plane| !matches!(plane.layout, Layout::Led { .. })));

@@ -66,6 +66,7 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
     (Generator::call, 1, 25),
     (Generator::load_input, 3, 80),
     (Generator::access_own, 4, 80),
+    (Generator::replace_own, 1, 40),
     (Generator::access_either, 1, 25),
     (Generator::share, 3, 50),
     (Generator::barrier, 2, 30),
