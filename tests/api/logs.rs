@@ -4,6 +4,8 @@ use std::ffi::{CStr, CString, c_char};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::thread;
 
 use cutover_tests::{Context, Module, Status, Test, cu, ok, synchronize};
 
@@ -20,6 +22,7 @@ pub fn tests() -> Vec<Test> {
         test(old_messages_make_room),
         test(a_file_gets_what_memory_does),
         test(a_callback_hears_each_message_once),
+        test(a_callback_may_wait_for_another_threads_call),
     ];
     tests.map(|test| test.only_on(ONCE)).into()
 }
@@ -94,4 +97,18 @@ fn a_callback_hears_each_message_once() {
     fails!(INVALID_VALUE, cuLogsUnregisterCallback(handle));
     let line = BAD_INIT.trim_end();
     assert_eq!(*heard.lock().unwrap(), [(0, line.into(), line.len(), Status::NOT_PERMITTED)]);
+}
+
+fn a_callback_may_wait_for_another_threads_call() {
+    extern "C" fn hear(heard: &AtomicU32, _: u32, _: *const c_char, _: usize) {
+        if heard.fetch_add(1, Ordering::Relaxed) == 0 {
+            assert_ne!(thread::spawn(|| cu!(cuInit(1))).join().unwrap(), Status::SUCCESS);
+        }
+    }
+
+    let (heard, mut handle) = (AtomicU32::new(0), 0u64);
+    ok!(cuLogsRegisterCallback(hear as *const (), &heard, &mut handle));
+    fails!(INVALID_VALUE, cuInit(1));
+    assert_eq!(heard.load(Ordering::Relaxed), 2);
+    ok!(cuLogsUnregisterCallback(handle));
 }

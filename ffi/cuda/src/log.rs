@@ -133,16 +133,23 @@ pub fn stop_listening(handle: usize) -> Result<()> {
 #[inline]
 pub fn deliver() {
     if HAS_LISTENERS.load(Ordering::Relaxed) {
-        // In a callback or a forked child, there is nobody who may be told.
+        // In a forked child, there is nobody who may be told.
         let _ = tell_listeners();
     }
 }
 
+/// Never waits for another thread's listener, which may need a lock that our caller holds. That
+/// thread looks for newer messages once it has let go.
 fn tell_listeners() -> Result<()> {
-    for (_, heard, listener) in &mut listeners()?.all {
-        let (messages, end) = lock(&LOG).map(|log| (log.since(*heard).0, log.end))?;
-        *heard = end;
-        process::call_back(|| messages.iter().for_each(|message| listener(message.level, &message.line)));
+    let mut told = None;
+    while !process::is_in_callback() && told != Some(end()?) {
+        let Ok(mut listeners) = LISTENERS.try_lock() else { break };
+        told = Some(end()?);
+        for (_, heard, listener) in &mut listeners.all {
+            let (messages, end) = lock(&LOG).map(|log| (log.since(*heard).0, log.end))?;
+            *heard = end;
+            process::call_back(|| messages.iter().for_each(|message| listener(message.level, &message.line)));
+        }
     }
     Ok(())
 }
