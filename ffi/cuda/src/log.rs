@@ -132,19 +132,21 @@ pub fn stop_listening(handle: usize) -> Result<()> {
 /// Tells the listeners what is new. Call it with none of the driver's locks held.
 #[inline]
 pub fn deliver() {
-    if HAS_LISTENERS.load(Ordering::Relaxed) {
+    if HAS_LISTENERS.load(Ordering::Relaxed) && !process::is_in_callback() {
         // In a forked child, there is nobody who may be told.
         let _ = tell_listeners();
     }
 }
 
-/// Never waits for another thread's listener, which may need a lock that our caller holds. That
-/// thread looks for newer messages once it has let go.
+/// Never waits for another thread's listener, which may need a lock that our caller holds. It asks
+/// that thread to go round again instead.
 fn tell_listeners() -> Result<()> {
-    let mut told = None;
-    while !process::is_in_callback() && told != Some(end()?) {
-        let Ok(mut listeners) = LISTENERS.try_lock() else { break };
-        told = Some(end()?);
+    static ASKED: AtomicBool = AtomicBool::new(false);
+    ASKED.store(true, Ordering::SeqCst);
+    while ASKED.load(Ordering::SeqCst)
+        && let Ok(mut listeners) = LISTENERS.try_lock()
+    {
+        ASKED.store(false, Ordering::SeqCst);
         for (_, heard, listener) in &mut listeners.all {
             let (messages, end) = lock(&LOG).map(|log| (log.since(*heard).0, log.end))?;
             *heard = end;
