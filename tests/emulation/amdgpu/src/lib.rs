@@ -1,0 +1,20 @@
+//! An interpreter of AMDGPU instructions for gfx1100 and gfx942, for tests.
+//!
+//! It knows nothing of the kernel driver. Given a dispatch [`Packet`] and a [`Memory`] that says which host addresses
+//! the device may touch, an [`Emulator`] starts a [`Dispatch`], which runs in slices. A device address is a host
+//! address. Shared memory (LDS) and scratch are the interpreter's own, so a queue needs no scratch memory.
+//!
+//! It shares no code with Cutover, so that it cannot share its mistakes.
+
+mod chip;
+mod dispatch;
+mod error;
+mod memory;
+
+pub use chip::Chip;
+pub use dispatch::{Dispatch, Emulator, Launch, Packet, Progress};
+pub use error::{Error, Fault};
+pub use memory::{APERTURE_BYTES, Access, Memory, PRIVATE_APERTURE, Region, SHARED_APERTURE};
+
+/// What the clocks that a kernel reads as real time count in a second. They follow `CLOCK_MONOTONIC`.
+pub const CLOCK_HERTZ: u64 = 100_000_000;
