@@ -4,4 +4,9 @@
 
 #![doc(hidden)]
 
+mod chip;
+mod codegen;
 pub mod rocm;
+
+pub use chip::{Chip, UnknownChip};
+pub use codegen::Dispatch;
