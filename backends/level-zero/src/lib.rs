@@ -1,0 +1,5 @@
+//! The backend for Intel GPUs.
+
+#![doc(hidden)]
+
+pub mod spirv;
