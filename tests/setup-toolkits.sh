@@ -16,6 +16,7 @@ Parts (the first five are the default):
   cudart-11.8, cudart-13.5  the shared CUDA runtime alone, from PyPI
   clang-22                  clang, from conda-forge, set up to use cuda-12.9
   intel-opencl, pocl        the benchmark's OpenCL runtimes, from conda-forge
+  level-zero                the Level Zero loader with its validation layer, and spirv-tools, from conda-forge
   rust-src                  the standard library's source for this rustc, from conda-forge
   python-lint               ruff and mypy, from PyPI
 
@@ -41,6 +42,7 @@ install_part() {
         cudart-13.5) install "$1" from_pypi nvidia-cuda-runtime==13.5.76 ;;
         clang-22) install "$1" clang_with_cuda clang-22=22.1.0 ;;
         intel-opencl) install "$1" from_conda_forge intel-opencl-rt=2026.2.0 ;;
+        level-zero) install "$1" from_conda_forge level-zero=1.33.1 spirv-tools=2026.4 ;;
         pocl) install "$1" from_conda_forge pocl-cpu=7.1 ;;
         rust-src) install "$1" from_conda_forge "rust-src=$(rustc --version | cut -d' ' -f2)" ;;
         python-lint) install_python "$1" "$(dirname "$0")/lint-requirements.txt" ;;
