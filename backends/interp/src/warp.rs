@@ -151,6 +151,7 @@ impl Warp<'_, '_> {
             | Op::CompareSwap { ref access, .. } => self.access(at, access, lanes)?,
             Op::Const(_)
             | Op::Param
+            | Op::Native(..)
             | Op::ToGeneric(..)
             | Op::SlotAddress(_)
             | Op::Call(..)

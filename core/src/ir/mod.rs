@@ -3,6 +3,7 @@
 mod builder;
 pub mod cfg;
 mod copy;
+pub(crate) mod emit;
 pub mod eval;
 mod function;
 mod kernel;
@@ -13,6 +14,7 @@ mod passes;
 mod procedure;
 pub mod resumable;
 pub mod scheduler;
+pub mod simt;
 pub mod text;
 pub mod verify;
 pub mod warp;
@@ -22,7 +24,7 @@ pub use function::{
     Block, BlockData, Callee, Edge, Function, Point, Slot, SlotData, Terminator, Value, ValueData, Variable,
 };
 pub use kernel::{Kernel, Module};
-pub use op::{Access, Atomic, Binary, Compare, Convert, Op, Order, Scope, Space, Special, Trap, Type, Unary};
+pub use op::{Access, Atomic, Binary, Compare, Convert, Native, Op, Order, Scope, Space, Special, Trap, Type, Unary};
 pub use passes::{Error, Options, prepare};
 
 /// Lanes in a warp, on every backend.

@@ -1,8 +1,8 @@
 //! Types and operations.
 //!
 //! A type is only a width, as PTX's registers are: the operation says whether the bits are an
-//! integer or a float. Every pure operation is total, and `eval` defines it. Floats round to
-//! nearest even and keep denormals; which NaN comes out is not specified.
+//! integer or a float. Every pure operation is total, and `eval` defines all but the native ones.
+//! Floats round to nearest even and keep denormals; which NaN comes out is not specified.
 
 use alloc::vec::Vec;
 
@@ -213,6 +213,43 @@ keywords! {
 }
 
 keywords! {
+    /// A richer operation that some hardware has. A backend sees only those that it claims in
+    /// [`Options::native`](super::Options::native). The operands have the result's type.
+    Native {
+        /// This and the next four approximate a function of a single, within the bound of PTX's
+        /// `.approx`. They take subnormal operands and results as zeros of their sign.
+        Exp2 = "exp2",
+        Log2 = "log2",
+        Reciprocal = "rcp",
+        ReciprocalSqrt = "rsqrt",
+        Sqrt = "sqrt",
+        /// This and the next two take an IEEE half in `b16`, or a pair in `b32`.
+        HalfAdd = "hadd",
+        HalfMul = "hmul",
+        HalfFma = "hfma",
+        /// This and the next add the products of the bytes of two `b32` to a third, wrapping.
+        Dot4Unsigned = "udot4",
+        Dot4Signed = "sdot4",
+    }
+}
+
+impl Native {
+    /// How many operands it takes.
+    pub fn arity(self) -> usize {
+        match self {
+            Self::Exp2 | Self::Log2 | Self::Reciprocal | Self::ReciprocalSqrt | Self::Sqrt => 1,
+            Self::HalfAdd | Self::HalfMul => 2,
+            Self::HalfFma | Self::Dot4Unsigned | Self::Dot4Signed => 3,
+        }
+    }
+
+    /// Whether it works on halves.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::HalfAdd | Self::HalfMul | Self::HalfFma)
+    }
+}
+
+keywords! {
     /// A `b32` that is fixed for a thread's whole life.
     Special {
         ThreadX = "tid.x",
@@ -358,6 +395,7 @@ pub enum Op {
     /// The second operand if the first is true, else the third.
     Select(Value, Value, Value),
     Convert(Convert, Value),
+    Native(Native, Vec<Value>),
     /// The generic form of a global, shared or local address. Backends never see it.
     ToGeneric(Space, Value),
     /// The local address of a stack slot. Backends never see it.
@@ -431,7 +469,7 @@ macro_rules! each_operand {
             | Op::Select(a, b, c)
             | Op::CompareSwap { access: Access { address: a, .. }, expected: b, new: c }
             | Op::Shuffle { members: a, value: b, lane: c } => [a, b, c].into_iter().for_each($visit),
-            Op::Call(_, arguments) => IntoIterator::into_iter(arguments).for_each($visit),
+            Op::Native(_, operands) | Op::Call(_, operands) => IntoIterator::into_iter(operands).for_each($visit),
         }
     };
 }
@@ -482,6 +520,7 @@ impl Op {
             | Self::Compare(..)
             | Self::Select(..)
             | Self::Convert(..)
+            | Self::Native(..)
             | Self::ToGeneric(..)
             | Self::SlotAddress(_) => true,
             Self::Load(access) => access.space == Space::Param,

@@ -15,7 +15,7 @@ mod tests;
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Function, Kernel, Module, Op, Special, Terminator, Type, Value, verify};
+use super::{Function, Kernel, Module, Native, Op, Special, Terminator, Type, Value, verify};
 pub(super) use simplify::simplify;
 
 /// Each round can resolve one more level of pointers that are kept in stack slots.
@@ -33,11 +33,19 @@ pub struct Options {
     pub max_instructions: usize,
     /// Whether a callee that waits for no other thread may stay a function, in place of many copies.
     pub procedures: bool,
+    /// The richer operations that the backend has. Lowering PTX expands the others.
+    pub native: &'static [Native],
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { stack_bytes: 16 << 10, max_local_bytes: 512 << 10, max_instructions: 4 << 20, procedures: false }
+        Self {
+            stack_bytes: 16 << 10,
+            max_local_bytes: 512 << 10,
+            max_instructions: 4 << 20,
+            procedures: false,
+            native: &[],
+        }
     }
 }
 

@@ -10,8 +10,8 @@ use hashbrown::HashMap;
 use super::implied_type;
 use super::lexer::{self, Cursor, Line, Token};
 use crate::ir::{
-    Access, Atomic, Binary, Block, Callee, Compare, Convert, Edge, Function, Module, Op, Order, Point, Scope, Slot,
-    SlotData, Space, Special, Terminator, Trap, Type, Unary, Value, Variable,
+    Access, Atomic, Binary, Block, Callee, Compare, Convert, Edge, Function, Module, Native, Op, Order, Point, Scope,
+    Slot, SlotData, Space, Special, Terminator, Trap, Type, Unary, Value, Variable,
 };
 
 /// Why text is not IR.
@@ -326,6 +326,7 @@ fn operation_of(mnemonic: &str) -> Option<Op> {
     let words: Vec<&str> = mnemonic.split('.').collect();
     Some(match words[..] {
         ["fma"] => Op::Fma(hole, hole, hole),
+        ["native", op] => Native::from_word(op).map(|op| Op::Native(op, alloc::vec![hole; op.arity()]))?,
         ["select"] => Op::Select(hole, hole, hole),
         ["to_generic", space] => Op::ToGeneric(Space::from_word(space)?, hole),
         ["load", ref access @ ..] => Op::Load(access_of(access)?),

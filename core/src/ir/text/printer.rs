@@ -177,6 +177,7 @@ fn operation(f: &mut Formatter<'_>, op: &Op) -> Result {
         Op::Compare(op, ..) => op.fmt(f),
         Op::Select(..) => f.write_str("select"),
         Op::Convert(op, ..) => op.fmt(f),
+        Op::Native(op, _) => write!(f, "native.{op}"),
         Op::ToGeneric(space, _) => write!(f, "to_generic.{space}"),
         Op::SlotAddress(slot) => write!(f, "slot_address {slot}"),
         Op::Get(variable) => write!(f, "get {variable}"),

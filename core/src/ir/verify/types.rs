@@ -33,6 +33,9 @@ fn accepts(function: &Function, op: &Op, result: Type) -> bool {
         Op::Compare(op, a, b) => result == B1 && ty(a) == ty(b) && (!op.is_float() || ty(a) >= B32),
         Op::Select(condition, a, b) => ty(condition) == B1 && like_result(&[a, b]),
         Op::Convert(op, a) => converts(op, ty(a), result),
+        Op::Native(op, ref operands) => {
+            operands.len() == op.arity() && like_result(operands) && (result == B32 || result == B16 && op.is_half())
+        }
         Op::ToGeneric(Space::Param | Space::Generic, _) => false,
         Op::ToGeneric(space, a) => result == B64 && ty(a) == space.address_type(),
         Op::Get(variable) => result == function.variables[variable],

@@ -12,9 +12,20 @@ use crate::ir::procedure::waits_for_other_lanes;
 use crate::ir::resumable::Resumable;
 use crate::ir::{Block, Function, Op, Point, Space, Terminator, Variable};
 
-/// `None` if it cannot; else whether some threads may exit while others yield.
-pub(super) fn check(code: &Resumable, regions: &PrimaryMap<Point, RegionShapes>) -> Option<bool> {
-    let mut early_exits = false;
+/// Whether some threads may end while others go on to a barrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EarlyExits {
+    None,
+    /// Only by trapping.
+    Traps,
+    /// Only with nothing more to do.
+    Bare,
+    AfterWork,
+}
+
+/// `None` if it cannot.
+pub(super) fn check(code: &Resumable, regions: &PrimaryMap<Point, RegionShapes>) -> Option<EarlyExits> {
+    let mut early_exits = EarlyExits::None;
     for (point, shapes) in regions {
         let function = &code.regions[point].function;
         let yields = |block: Block| matches!(function.blocks[block].end, Terminator::Yield(_));
@@ -25,9 +36,17 @@ pub(super) fn check(code: &Resumable, regions: &PrimaryMap<Point, RegionShapes>)
             return None;
         }
         let may_yield = leading_to(function, shapes, yields);
-        early_exits |= splitting_branches(shapes, Spread::Warps)
-            .filter(|&block| may_yield[block])
-            .any(|block| Divergence::at_branch(function, &shapes.loops, block).blocks.into_iter().any(exits));
+        let may_exit = leading_to(function, shapes, exits);
+        let works = |block: Block| function.blocks[block].body.iter().any(|&value| function.op(value).has_effect());
+        let branches = splitting_branches(shapes, Spread::Warps).filter(|&block| may_yield[block]);
+        let apart = branches.flat_map(|block| Divergence::at_branch(function, &shapes.loops, block).blocks);
+        let ending = apart.filter(|&block| !may_yield[block]);
+        let kinds = ending.map(|block| match (may_exit[block], works(block)) {
+            (false, _) => EarlyExits::Traps,
+            (true, false) => EarlyExits::Bare,
+            (true, true) => EarlyExits::AfterWork,
+        });
+        early_exits = kinds.fold(early_exits, Ord::max);
     }
     Some(early_exits)
 }

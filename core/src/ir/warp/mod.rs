@@ -18,6 +18,7 @@ use super::resumable::Resumable;
 use super::{Callee, Kernel, Point, Variable};
 pub use analysis::{Procedure, RegionShapes};
 pub use divergence::Divergence;
+pub(super) use lockstep::EarlyExits;
 pub use shape::{Geometry, Shape, Spread};
 
 /// How a block's threads get from one region to the next.
@@ -55,7 +56,7 @@ impl Plan {
     fn in_lockstep(kernel: &Kernel, geometry: Geometry) -> Option<Self> {
         let code = Resumable::at_barriers(kernel)?;
         let (mut regions, mut variables) = analysis::analyse(&code, geometry, true);
-        let early_exits = lockstep::check(&code, &regions)?;
+        let early_exits = lockstep::check(&code, &regions)? > EarlyExits::Traps;
         lockstep::keep_raced_values_apart(&code, &regions, &mut variables);
         for (point, shapes) in &mut regions {
             if !early_exits && gathers::prefers_single_threads(&code.regions[point].function, shapes, &variables) {
@@ -71,4 +72,10 @@ impl Plan {
         let (regions, variables) = analysis::analyse(&code, geometry, false);
         Self { geometry, schedule: Schedule::General, code, regions, variables, procedures: BTreeMap::new() }
     }
+}
+
+/// `None` unless a kernel's threads can stay in step whatever the shape of their block.
+pub(super) fn in_step_for_any_block(kernel: &Kernel) -> Option<EarlyExits> {
+    let code = Resumable::at_barriers(kernel)?;
+    lockstep::check(&code, &analysis::analyse(&code, Geometry::RAGGED, true).0)
 }

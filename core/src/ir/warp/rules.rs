@@ -32,7 +32,7 @@ impl<F: Fn(Value) -> Fact> Rules<'_, F> {
                 return Fact::new(flat.unwrap_or(either.shape.chosen_by(shape(condition).spread())), either.zeros);
             }
             Op::Compare(kind, a, b) => flat.or_else(|| self.compare(kind, a, b)),
-            Op::Unary(..) | Op::Fma(..) | Op::Convert(..) => flat,
+            Op::Unary(..) | Op::Fma(..) | Op::Convert(..) | Op::Native(..) => flat,
             Op::Load(access) if access.space == Space::Local => None,
             Op::Load(access) if access.order == Order::Weak => flat,
             Op::Load(_) | Op::Clock | Op::ActiveLanes => flat.map(|shape| shape.chosen_by(Spread::Warps)),

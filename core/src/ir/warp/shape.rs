@@ -19,6 +19,9 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// A shape of which the analysis assumes nothing, so that its results hold for all.
+    pub(super) const RAGGED: Self = Self { block: [5, 7, 3], group_lanes: LANES, regular: false };
+
     pub(super) fn new(block: [u32; 3]) -> Self {
         let row_lanes = if block[1] * block[2] == 1 { LANES } else { 1 << (block[0] | LANES).trailing_zeros() };
         let regular = row_lanes >= MIN_GROUP_LANES;

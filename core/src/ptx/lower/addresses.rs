@@ -4,11 +4,11 @@ use alloc::format;
 
 use super::DataType;
 use super::body::Body;
-use super::emit::Bits;
 use super::error::{Result, invalid, unsupported};
 use super::operation::Operation;
 use super::scope::{Binding, Location, Memory};
 use super::types::Kind;
+use crate::ir::emit::Bits;
 use crate::ir::{Access, Op, Space, Type};
 use crate::ptx::Hidden;
 use crate::ptx::ast::{Address, Operand, StateSpace};

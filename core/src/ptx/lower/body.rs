@@ -5,13 +5,13 @@ use alloc::vec::Vec;
 
 use cranelift_entity::SecondaryMap;
 
-use super::emit::{Bits, Emitter};
 use super::error::{Error, Failure, Result, invalid, unsupported};
 use super::instructions;
 use super::links::Links;
 use super::operation::Operation;
 use super::reserved::PARAMETER_COPY;
 use super::scope::{Binding, Location, Memory, Register, Scopes};
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Block, Function, Op, Slot, SlotData, Space, Terminator, Type, Value, Variable};
 use crate::ptx::ast::{self, FunctionKind, Instruction, Label, Linkage, StateSpace, Statement};
 use crate::ptx::program::{FunctionId, Layout, Unit, inner_key, reference_kind};

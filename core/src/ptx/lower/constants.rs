@@ -6,8 +6,8 @@
 use alloc::vec::Vec;
 
 use super::body::Body;
-use super::emit::Bits;
 use crate::ir::Type;
+use crate::ir::emit::Bits;
 use crate::ptx::Hidden;
 
 /// Where a constant lies, in both ways.

@@ -4,8 +4,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::body::Body;
-use super::emit::{Bits, Emitter};
 use super::error::Result;
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Op, Space, Terminator, Type};
 
 impl<'a> Body<'a> {

@@ -7,10 +7,10 @@ use alloc::vec::Vec;
 use cranelift_entity::PrimaryMap;
 use hashbrown::HashMap;
 
-use super::emit::{Bits, Emitter};
 use super::error::{Result, invalid, unsupported};
 use super::reserved::Needs;
-use crate::ir::{Access, Binary, Callee, Function, Module, Op, Space, Type, Value};
+use crate::ir::emit::{Bits, Emitter};
+use crate::ir::{Access, Binary, Callee, Function, Module, Native, Op, Space, Type, Value};
 use crate::ptx::program::{FunctionId, Layout};
 use crate::ptx::{Hidden, Lowered, Program};
 
@@ -38,6 +38,7 @@ pub struct Links {
     follows_pointers: bool,
     /// The size of the kernel's own parameters.
     pub parameter_bytes: u32,
+    native: &'static [Native],
     /// What the instructions so far have asked for.
     pub needs: Needs,
     /// What has been set aside for them.
@@ -55,7 +56,7 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn new(parameter_bytes: u32) -> Self {
+    pub fn new(parameter_bytes: u32, native: &'static [Native]) -> Self {
         Self {
             reached: PrimaryMap::new(),
             callees: HashMap::new(),
@@ -65,6 +66,7 @@ impl Links {
             size: 0,
             follows_pointers: true,
             parameter_bytes,
+            native,
             needs: Needs::default(),
             granted: Needs::default(),
             local_bytes: 0,
@@ -80,12 +82,22 @@ impl Links {
     /// For lowering the kernel again, with what it turned out to need.
     pub fn with_needs_met(self, stack_bytes: u32) -> Self {
         let (granted, shared_bytes) = (self.needs, self.needs.shared_bytes());
-        Self { granted, shared_bytes, local_bytes: granted.local_bytes(stack_bytes), ..Self::new(self.parameter_bytes) }
+        Self {
+            granted,
+            shared_bytes,
+            local_bytes: granted.local_bytes(stack_bytes),
+            ..Self::new(self.parameter_bytes, self.native)
+        }
     }
 
     /// For checking one function, whose code is thrown away.
     pub fn for_checking(parameter_bytes: u32) -> Self {
-        Self { follows_pointers: false, ..Self::new(parameter_bytes) }
+        Self { follows_pointers: false, ..Self::new(parameter_bytes, &[]) }
+    }
+
+    /// The operation, if the backend has it.
+    pub fn claimed(&self, op: Native) -> Option<Native> {
+        self.native.contains(&op).then_some(op)
     }
 
     /// The functions that an indirect call must allow for.

@@ -8,7 +8,6 @@
 mod addresses;
 mod body;
 mod constants;
-mod emit;
 mod error;
 mod expansion;
 mod instructions;
@@ -27,13 +26,14 @@ mod types;
 pub use types::DataType;
 
 use super::{Diagnostic, Entry, Lowered, Program};
+use crate::ir::Options;
 use links::Links;
 
-/// Lowers a kernel and every function that it can reach. `alloca` gets `stack_bytes`.
-pub fn kernel(program: &Program, entry: &Entry, stack_bytes: u32) -> Result<Lowered, Diagnostic> {
-    let mut links = functions(program, entry, Links::new(entry.parameter_bytes))?;
+/// Lowers a kernel and every function that it can reach. `alloca` gets the options' stack.
+pub fn kernel(program: &Program, entry: &Entry, options: &Options) -> Result<Lowered, Diagnostic> {
+    let mut links = functions(program, entry, Links::new(entry.parameter_bytes, options.native))?;
     if links.needs.any() {
-        links = functions(program, entry, links.with_needs_met(stack_bytes))?;
+        links = functions(program, entry, links.with_needs_met(options.stack_bytes))?;
     }
     Ok(links.finish())
 }

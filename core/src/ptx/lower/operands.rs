@@ -4,11 +4,11 @@ use alloc::vec::Vec;
 
 use super::DataType;
 use super::body::Body;
-use super::emit::Bits;
 use super::error::{Error, Result, invalid, unsupported};
 use super::operation::Operation;
 use super::scope::{Binding, Register};
 use crate::ir::Type;
+use crate::ir::emit::Bits;
 use crate::ptx::ast::{Operand, StateSpace};
 use crate::ptx::program::Symbol;
 

@@ -4,8 +4,8 @@
 //! So a first lowering only notes the [`Needs`], and a kernel that has any is lowered again.
 
 use super::body::Body;
-use super::emit::{Bits, Emitter};
 use super::error::Result;
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Op, Space, Type};
 
 /// The reserved shared memory, which as on a GPU counts against no limit.

@@ -6,8 +6,8 @@ use cranelift_entity::EntityRef;
 use hashbrown::HashMap;
 
 use super::DataType;
-use super::emit::Emitter;
 use super::error::{Result, invalid};
+use crate::ir::emit::Emitter;
 use crate::ir::{Block, Slot, Value, Variable};
 use crate::ptx::Hidden;
 use crate::ptx::ast::{self, BranchTarget, Signature, StateSpace};

@@ -1,9 +1,9 @@
 //! Special registers (chapter 10).
 
 use super::body::Body;
-use super::emit::{Bits, Emitter};
 use super::error::{Result, invalid};
 use super::reserved::{GROUP_SCRATCH, SHARED_BYTES};
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Op, Special, Type, WARP_LANES};
 use crate::ptx::Hidden;
 use crate::ptx::ast::Operand;

@@ -192,7 +192,7 @@ impl Program {
     }
 
     /// The same, for other options than the usual ones.
-    pub(crate) fn lower_with(&self, kernel: &Entry, options: &ir::Options) -> Result<Lowered, Diagnostic> {
-        lower::kernel(self, kernel, options.stack_bytes)
+    pub fn lower_with(&self, kernel: &Entry, options: &ir::Options) -> Result<Lowered, Diagnostic> {
+        lower::kernel(self, kernel, options)
     }
 }

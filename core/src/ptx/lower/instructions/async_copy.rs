@@ -2,11 +2,11 @@
 
 use super::mbarrier::Mbarrier;
 use super::memory::{PREFETCH_SIZES, take_cache_policy};
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Op, Type};
 use crate::ptx::ast::{Operand, StateSpace};
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::{Bits, Emitter};
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::operation::Operation;
 

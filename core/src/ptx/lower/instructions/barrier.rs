@@ -3,11 +3,11 @@
 //! A barrier that is only ever used by the whole block is the IR's. The rest are [`Partial`].
 
 use super::partial_barrier::{BLOCK_BARRIERS, CLUSTER_BARRIER, COUNTER, Partial};
+use crate::ir::emit::Bits;
 use crate::ir::{Access, Atomic, Op, Order, Scope, Space, Type, WARP_LANES};
 use crate::ptx::ast::Operand;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::operation::Operation;
 

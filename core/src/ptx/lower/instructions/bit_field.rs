@@ -1,9 +1,9 @@
 //! Instructions on the bits and bytes of an integer (9.7.1, 9.7.9.7).
 
+use crate::ir::emit::Bits;
 use crate::ir::{Type, Unary};
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::Result;
 use crate::ptx::lower::operation::Operation;
 

@@ -1,8 +1,8 @@
 //! `call` (9.7.12.5). Results and arguments are passed by their local addresses.
 
+use crate::ir::emit::Bits;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::operation::Operation;
 use alloc::vec::Vec;
 

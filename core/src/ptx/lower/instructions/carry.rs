@@ -1,8 +1,8 @@
 //! Extended-precision arithmetic (9.7.2).
 
 use super::integer::multiply_high;
+use crate::ir::emit::Bits;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::Result;
 use crate::ptx::lower::operation::Operation;
 

@@ -3,11 +3,11 @@
 use alloc::vec::Vec;
 
 use super::logic::BITWISE;
+use crate::ir::emit::Bits;
 use crate::ir::{Binary, Compare, Type};
 use crate::ptx::ast::Operand;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::numeric::Format;
 use crate::ptx::lower::operation::Operation;

@@ -1,15 +1,15 @@
 //! Branches, and the ends of functions and threads (9.7.12).
 
+use crate::ir::emit::Bits;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::operation::Operation;
 use alloc::format;
 use alloc::vec::Vec;
 
+use crate::ir::emit::Emitter;
 use crate::ir::{Block, Terminator, Trap};
 use crate::ptx::ast::Operand;
-use crate::ptx::lower::emit::Emitter;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::scope::Binding;
 

@@ -1,9 +1,9 @@
 //! `cvt` (9.7.9.21).
 
+use crate::ir::emit::Bits;
 use crate::ir::{Convert, Type};
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::numeric::{Finish, Format, Rounding};
 use crate::ptx::lower::operands::Width;

@@ -2,9 +2,9 @@
 
 use super::integer::Range;
 use crate::ir::Type;
+use crate::ir::emit::Bits;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::numeric::{ByteFormat, Finish, Format, Rounding, Tf32Rounding};
 use crate::ptx::lower::operation::Operation;

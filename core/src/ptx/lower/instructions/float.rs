@@ -1,11 +1,11 @@
-//! Float arithmetic (9.7.3, 9.7.4). Halves are worked out in singles.
+//! Float arithmetic (9.7.3, 9.7.4). Halves are worked out in singles, unless the backend has them.
 
 use alloc::vec::Vec;
 
-use crate::ir::{Binary, Compare, Type, Unary};
+use crate::ir::emit::Bits;
+use crate::ir::{Binary, Compare, Native, Type, Unary};
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid, unsupported};
 use crate::ptx::lower::numeric::{Finish, Format, Rounding, approximate};
 use crate::ptx::lower::operation::Operation;
@@ -61,6 +61,12 @@ impl Mode {
         if self.format.is_native() { operation.rounding() } else { operation.choice(&[("rn", Rounding::Nearest)]) }
     }
 
+    /// The backend's own operation on halves, if it has one and no modifier is in the way.
+    fn claimed_on_halves(self, body: &Body<'_>, op: Native) -> Option<Native> {
+        let plain = !(self.flush || self.finish.saturate || self.finish.relu);
+        body.links.claimed(op).filter(|_| self.format == Format::Half && plain)
+    }
+
     /// Lowers `d, a, b, ...` as a function of singles or doubles, for each element.
     fn compute<'a, const N: usize>(
         self,
@@ -83,6 +89,14 @@ pub fn arithmetic<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Res
     let mut mode = Mode::take(operation, ALL)?;
     mode.take_saturation(operation);
     let rounding = mode.take_rounding(operation).unwrap_or(Rounding::Nearest);
+    if let Some(op) =
+        mode.claimed_on_halves(body, if operation.opcode == "mul" { Native::HalfMul } else { Native::HalfAdd })
+    {
+        const SIGNS: u64 = 0x8000_8000;
+        return body.compute(operation, mode.ty, [mode.ty; 2], |[a, b]| {
+            a.native(op, &[if operation.opcode == "sub" { b ^ SIGNS } else { b }])
+        });
+    }
     mode.compute(body, operation, |[a, b]| match operation.opcode {
         "add" => rounding.add(a, b),
         "sub" if rounding == Rounding::Nearest => a.fsub(b),
@@ -107,6 +121,9 @@ pub fn multiply_add<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> R
         if rounding == Rounding::Nearest {
             rounding = Rounding::Odd;
         }
+    }
+    if let Some(op) = mode.claimed_on_halves(body, Native::HalfFma) {
+        return body.compute(operation, mode.ty, [mode.ty; 3], |[a, b, c]| a.native(op, &[b, c]));
     }
     mode.compute(body, operation, |[a, b, c]| rounding.multiply_add(a, b, c))
 }
@@ -164,18 +181,27 @@ pub fn extreme<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result
     mode.compute(body, operation, |[a, b]| of_two(a, b))
 }
 
-/// `rcp`, `sqrt`, `rsqrt`. The approximations are the exact operations.
+/// `rcp`, `sqrt`, `rsqrt`. The approximations are the exact operations, unless the backend has its own.
 pub fn root_or_reciprocal<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result {
     let opcode = operation.opcode;
     let mode = Mode::take(operation, NATIVE)?;
     let double = mode.format == Format::Double;
     let mode = if double && opcode != "sqrt" { mode.flushing(operation.flag("ftz")) } else { mode };
     let upper_word_only = double && mode.flush && operation.has("approx");
-    let rounding = if opcode == "rsqrt" || upper_word_only || (!double && operation.has("approx")) {
+    let of_single = !double && operation.has("approx");
+    let rounding = if opcode == "rsqrt" || upper_word_only || of_single {
         operation.required_choice(&[("approx", Rounding::Nearest)])?
     } else {
         operation.required_rounding()?
     };
+    let native = match opcode {
+        "rcp" => Native::Reciprocal,
+        "sqrt" => Native::Sqrt,
+        _ => Native::ReciprocalSqrt,
+    };
+    if let Some(op) = body.links.claimed(native).filter(|_| of_single) {
+        return mode.flushing(false).compute(body, operation, |[a]| approximate::natively(op, a, mode.flush));
+    }
     let function = |a: Bits<'a>| match opcode {
         "rcp" => rounding.divide(a.like(1.0), a),
         "sqrt" => rounding.square_root(a),
@@ -205,6 +231,14 @@ pub fn transcendental<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) ->
     }
     // Only the sine passes a subnormal on.
     let mode = mode.flushing(flush && opcode == "sin").flushing_operands_only();
+    let native = match opcode {
+        "lg2" => body.links.claimed(Native::Log2),
+        "ex2" => body.links.claimed(Native::Exp2),
+        _ => None,
+    };
+    if let Some(op) = native {
+        return mode.compute(body, operation, |[a]| approximate::natively(op, a, flush));
+    }
     mode.compute(body, operation, |[a]| match opcode {
         "sin" => approximate::sine(a),
         "cos" => approximate::cosine(a),

@@ -1,9 +1,9 @@
 //! Integer arithmetic (9.7.1).
 
-use crate::ir::{Binary, Compare, Type};
+use crate::ir::emit::Bits;
+use crate::ir::{Binary, Compare, Native, Type};
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::operation::Operation;
 use crate::ptx::lower::types::Kind;
@@ -167,7 +167,11 @@ pub fn dot_product<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Re
         "dp4a" => (Type::B8, 0, 4),
         _ => (Type::B16, operation.required_choice(&[("lo", 0), ("hi", 2)])?, 2),
     };
+    let native = body.links.claimed(if a_type.is_signed() { Native::Dot4Signed } else { Native::Dot4Unsigned });
     body.compute(operation, a_type, [a_type, b_type, a_type], |[a, b, c]| {
+        if let Some(op) = native.filter(|_| a_element == Type::B8 && a_type == b_type) {
+            return a.native(op, &[b, c]);
+        }
         (0..count).fold(c, |sum, index| {
             let a = a.element(a_element, index).extend(Type::B32, a_type.is_signed());
             sum + a * b.element(Type::B8, first + index).extend(Type::B32, b_type.is_signed())

@@ -1,11 +1,11 @@
 //! Logic and shifts (9.7.8).
 
 use super::bit_field::count_limit;
+use crate::ir::emit::Bits;
 use crate::ir::{Binary, Type};
 use crate::ptx::ast::Operand;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::operation::Operation;
 

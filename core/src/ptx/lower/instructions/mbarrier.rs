@@ -10,11 +10,11 @@
 //! | 41 to 63 | the pending transactions; at the top, since they can be negative |
 
 use super::memory::SCOPES;
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Atomic, Op, Order, Scope, Space, Type};
 use crate::ptx::ast::{Operand, StateSpace};
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::{Bits, Emitter};
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::operation::Operation;
 

@@ -1,8 +1,8 @@
 //! Moves, and conversions of addresses (9.7.9.3, 9.7.9.4, 9.7.9.19, 9.7.9.20).
 
+use crate::ir::emit::Bits;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::operation::Operation;
 use alloc::vec::Vec;
 

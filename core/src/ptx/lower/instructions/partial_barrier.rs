@@ -5,9 +5,9 @@
 
 use super::atomic::swap_until_unchanged;
 use super::warp::lowest_lane;
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Atomic, Op, Order, Scope, Space, Special, Type, Unary, WARP_LANES};
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::{Bits, Emitter};
 use crate::ptx::lower::reserved::{BARRIER_STATE, SHARED_BYTES};
 
 pub const BLOCK_BARRIERS: u32 = 16;

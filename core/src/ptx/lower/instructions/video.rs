@@ -5,11 +5,11 @@ use alloc::vec::Vec;
 use super::bit_field::count_limit;
 use super::compare::Relation;
 use super::integer::Range;
+use crate::ir::emit::Bits;
 use crate::ir::{Binary, Type};
 use crate::ptx::ast::Operand;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Error, Result, invalid};
 use crate::ptx::lower::operation::Operation;
 

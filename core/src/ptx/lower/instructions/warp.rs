@@ -2,11 +2,11 @@
 
 use super::integer::extreme_op;
 use super::logic::BITWISE;
+use crate::ir::emit::Bits;
+use crate::ir::emit::Emitter;
 use crate::ir::{Binary, Op, Special, Type, Unary};
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
-use crate::ptx::lower::emit::Emitter;
 use crate::ptx::lower::error::Result;
 use crate::ptx::lower::operation::Operation;
 

@@ -4,10 +4,10 @@
 //! of it. So each address has a version in the context's table, which is odd while a writer is at work.
 
 use super::atomic::swap_word;
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Op, Order, Scope, Space, Type};
 use crate::ptx::Hidden;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::{Bits, Emitter};
 
 /// The low half, then the high one.
 pub type Halves<'a> = [Bits<'a>; 2];

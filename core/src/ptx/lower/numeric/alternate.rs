@@ -2,7 +2,7 @@
 
 use super::Format;
 use crate::ir::Type;
-use crate::ptx::lower::emit::Bits;
+use crate::ir::emit::Bits;
 
 const SINGLE_FRACTION_BITS: u64 = 23;
 const SINGLE_BIAS: u64 = 127;

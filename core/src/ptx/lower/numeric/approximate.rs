@@ -6,8 +6,8 @@ use core::f64::consts::{FRAC_1_PI, LOG2_E};
 
 use super::Format;
 use super::format::clamp;
-use crate::ir::{Convert, Type, Unary};
-use crate::ptx::lower::emit::Bits;
+use crate::ir::emit::Bits;
+use crate::ir::{Convert, Native, Type, Unary};
 
 /// `2^x`, from 0 to 1. It is exact at both ends.
 const EXP2: [f64; 7] =
@@ -84,4 +84,27 @@ pub fn hyperbolic_tangent(x: Bits<'_>) -> Bits<'_> {
     let result = x.like(1.0).fsub(x.like(2.0).fdiv(growth.fadd(1.0)));
     // Near zero that difference cancels, and the function is nearly the identity.
     result.with_sign_of(x).unless(size.flt(1.0 / 128.0), x)
+}
+
+/// A backend's own approximation. It flushes, so without `flush` subnormals are scaled out of its way.
+pub fn natively(op: Native, x: Bits<'_>, flush: bool) -> Bits<'_> {
+    const SHIFT: f64 = 32.0;
+    if flush {
+        return x.native(op, &[]);
+    }
+    let smallest = f64::from(f32::MIN_POSITIVE);
+    let tiny = if op == Native::Exp2 { x.flt(-126.0) } else { x.fabs().flt(smallest) };
+    let power = |exponent: f64| x.like(1.0).unless(tiny, libm::exp2(exponent));
+    let raised = || x.fmul(power(SHIFT)).native(op, &[]);
+    let shift = || x.like(0.0).unless(tiny, SHIFT);
+    match op {
+        Native::Exp2 => x.fadd(shift()).native(op, &[]).fmul(power(-SHIFT)),
+        Native::Log2 => raised().fsub(shift()),
+        Native::Sqrt => raised().fmul(power(-SHIFT / 2.0)),
+        Native::ReciprocalSqrt => raised().fmul(power(SHIFT / 2.0)),
+        _ => {
+            let scale = power(SHIFT).unless(x.fabs().fgt(1.0 / smallest), libm::exp2(-SHIFT));
+            x.fmul(scale).native(op, &[]).fmul(scale)
+        }
+    }
 }

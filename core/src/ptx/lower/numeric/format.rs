@@ -2,8 +2,8 @@
 
 use super::Rounding;
 use super::alternate::carry_ties_to_even;
+use crate::ir::emit::Bits;
 use crate::ir::{Compare, Convert, Op, Type};
-use crate::ptx::lower::emit::Bits;
 
 /// How the bits of a float are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,8 @@
 
 use super::Format;
 use super::format::is_saturated;
+use crate::ir::emit::Bits;
 use crate::ir::{Convert, Type, Unary};
-use crate::ptx::lower::emit::Bits;
 
 /// Which neighbour an inexact result becomes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! The faces of a cube map, which come in the order +x, -x, +y, -y, +z, -z.
 
-use crate::ptx::lower::emit::Bits;
+use crate::ir::emit::Bits;
 
 /// One face, by its number.
 #[derive(Clone, Copy)]

@@ -3,10 +3,10 @@
 use alloc::vec::Vec;
 
 use super::object::Object;
+use crate::ir::emit::Bits;
 use crate::ptx::ast::Operand;
 use crate::ptx::lower::DataType;
 use crate::ptx::lower::body::Body;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::{Result, invalid};
 use crate::ptx::lower::operands::Width;
 use crate::ptx::lower::operation::Operation;

@@ -3,8 +3,8 @@
 use core::array;
 use core::mem::offset_of;
 
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Op, Space, Type, Variable};
-use crate::ptx::lower::emit::{Bits, Emitter};
 use crate::texture::{self, Conversion, Descriptor};
 
 /// Loads a `b32` field of a descriptor, or one element of a field.

@@ -11,8 +11,8 @@ use super::cube::Face;
 use super::geometry::{Geometry, Site};
 use super::object::{Level, Mutable, Object, count_up_to, field};
 use super::texel::{self, Texel, floor, to_float};
+use crate::ir::emit::Bits;
 use crate::ir::{Binary, Unary};
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::numeric::approximate::log2;
 use crate::texture::{AddressMode, CUBE_FACES, Conversion};
 

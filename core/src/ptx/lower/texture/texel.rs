@@ -4,8 +4,8 @@ use core::array;
 use core::mem::offset_of;
 
 use super::object::{Mutable, Object, field, global};
+use crate::ir::emit::Bits;
 use crate::ir::{Binary, Convert, Op, Type, Unary};
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::numeric::{Format, Rounding};
 use crate::texture::{Conversion, Descriptor};
 

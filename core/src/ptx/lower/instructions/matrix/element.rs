@@ -2,9 +2,9 @@
 
 use alloc::vec::Vec;
 
+use crate::ir::emit::Bits;
 use crate::ir::{Convert, Type};
 use crate::ptx::lower::DataType;
-use crate::ptx::lower::emit::Bits;
 use crate::ptx::lower::error::Result;
 use crate::ptx::lower::numeric::Format;
 use crate::ptx::lower::operation::Operation;

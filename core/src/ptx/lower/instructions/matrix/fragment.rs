@@ -9,7 +9,7 @@
 
 use super::element::Element;
 use crate::ir::Special;
-use crate::ptx::lower::emit::{Bits, Emitter};
+use crate::ir::emit::{Bits, Emitter};
 
 /// The lines of a tile.
 pub const TILE_LINES: usize = 8;

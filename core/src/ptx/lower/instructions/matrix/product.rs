@@ -12,8 +12,8 @@ use super::element::Element;
 use super::form::{Arrangement, Form, Step};
 use super::fragment::{GROUP_LANES, group_and_position, lane_at};
 use super::quads;
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Convert, Op, Type, Unary, Value, Variable};
-use crate::ptx::lower::emit::{Bits, Emitter};
 use crate::ptx::lower::instructions::warp::Members;
 use crate::ptx::lower::numeric::{Finish, Format, Rounding};
 

@@ -5,8 +5,8 @@
 use alloc::vec::Vec;
 
 use super::element::Element;
+use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Special, Type};
-use crate::ptx::lower::emit::{Bits, Emitter};
 use crate::ptx::lower::instructions::warp::Members;
 use crate::ptx::lower::numeric::Format;
 

@@ -3,7 +3,7 @@
 use core::cell::{Cell, RefCell};
 use core::ops::{Add, BitAnd, BitOr, BitXor, Mul, Neg, Not, Shl, Shr, Sub};
 
-use crate::ir::{Binary, Block, Builder, Compare, Convert, Function, Op, Special, Type, Unary, Value, eval};
+use crate::ir::{Binary, Block, Builder, Compare, Convert, Function, Native, Op, Special, Type, Unary, Value, eval};
 
 /// A function under construction, and the place in it where instructions go.
 pub struct Emitter {
@@ -16,6 +16,16 @@ impl Emitter {
     pub fn new(name: &str) -> Self {
         let function = Function::new(name);
         Self { block: Cell::new(function.entry()), line: Cell::new(0), function: RefCell::new(function) }
+    }
+
+    /// Lets `write` go on from the end of a block of a function that exists.
+    pub fn edit(function: &mut Function, block: Block, write: impl FnOnce(&Self)) {
+        let emit = Self::new("");
+        core::mem::swap(function, &mut emit.function.borrow_mut());
+        emit.move_to(block);
+        emit.set_line(emit.function.borrow().blocks[block].end_line);
+        write(&emit);
+        *function = emit.finish();
     }
 
     pub fn finish(self) -> Function {
@@ -255,6 +265,12 @@ impl<'e> Bits<'e> {
     pub fn fma(self, b: impl IntoBits<'e>, c: impl IntoBits<'e>) -> Self {
         let (b, c) = (b.beside(self), c.beside(self));
         self.emitter.make(|builder| builder.fma(self.value, b.value, c.value))
+    }
+
+    /// An operation that the backend has claimed, with this as its first operand.
+    pub fn native(self, op: Native, others: &[Self]) -> Self {
+        let operands = [self].iter().chain(others).map(|operand| operand.value).collect();
+        self.emitter.push(Op::Native(op, operands), self.ty())
     }
 
     pub fn fneg(self) -> Self {
