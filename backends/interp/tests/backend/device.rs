@@ -68,32 +68,15 @@ impl Device {
         self.backend.submit(self.stream, command).unwrap();
     }
 
-    /// A launch of `body`, which finds `buffer` in `out`, and its own element's address in `mine`.
-    /// It has 64 bytes of static shared memory, 64 of dynamic and 16 of local.
+    /// A launch of [`kernel`] with that body.
     pub fn launch_of(&self, body: &str, grid: [u32; 3], block: [u32; 3], buffer: u64) -> Command {
-        let text = format!(
-            r#"module params 8 shared 64 local 16
-               function "test" {{
-               entry:
-                 out: b64 = load.param [0]
-                 thread: b32 = tid.x
-                 wide: b64 = zext thread
-                 offset: b64 = shl wide, 2
-                 mine: b64 = add out, offset
-                 {body}
-                 exit
-               }}"#
-        );
-        let kernel = ir::prepare(ir::text::parse(&text).unwrap(), &ir::Options::default()).unwrap();
-        let code = self.backend.compile(&kernel).unwrap();
-        Command::Launch(Launch {
-            code,
-            grid,
-            block,
-            dynamic_shared_bytes: 64,
-            cooperative: false,
-            params: buffer.to_le_bytes().into(),
-        })
+        Command::Launch(self.launch(&kernel(body), grid, block, buffer))
+    }
+
+    /// A launch with 64 bytes of dynamic shared memory.
+    pub fn launch(&self, kernel: &ir::Kernel, grid: [u32; 3], block: [u32; 3], buffer: u64) -> Launch {
+        let (code, params) = (self.backend.compile(kernel).unwrap(), buffer.to_le_bytes().into());
+        Launch { code, grid, block, dynamic_shared_bytes: 64, cooperative: false, params }
     }
 
     pub fn bytes(&self, from: u64, bytes: u64) -> Result<Vec<u8>, Fault> {
@@ -107,6 +90,25 @@ impl Device {
         let bytes = self.bytes(from, 4 * u64::from(count))?;
         Ok(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
     }
+}
+
+/// A kernel whose `body` finds its one parameter in `out`, and its own element's address in `mine`.
+/// It has 64 bytes of static shared memory and 16 of local.
+pub fn kernel(body: &str) -> ir::Kernel {
+    let text = format!(
+        r#"module params 8 shared 64 local 16
+           function "test" {{
+           entry:
+             out: b64 = load.param [0]
+             thread: b32 = tid.x
+             wide: b64 = zext thread
+             offset: b64 = shl wide, 2
+             mine: b64 = add out, offset
+             {body}
+             exit
+           }}"#
+    );
+    ir::prepare(ir::text::parse(&text).unwrap(), &ir::Options::default()).unwrap()
 }
 
 /// Runs one block on a new device, over a zeroed word for each thread.

@@ -3,4 +3,5 @@
 mod device;
 mod kernels;
 mod memory;
+mod simt;
 mod streams;
