@@ -5,7 +5,7 @@ use super::error::require;
 use super::{Driver, Result, memory, texture};
 
 pub(super) const WARP_SIZE: u32 = 32;
-pub(super) const MAX_BLOCK_THREADS: u32 = 1024;
+pub(super) const MAX_BLOCK_THREADS: u32 = crate::ir::MAX_BLOCK_THREADS;
 pub(super) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub(super) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 pub(super) const MAX_PITCH: u32 = i32::MAX as u32;

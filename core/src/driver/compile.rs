@@ -65,9 +65,7 @@ impl LazyKernel {
 
     /// The most threads that a block of this kernel can have.
     pub fn max_threads(&self) -> u32 {
-        let entry = self.entry();
-        let required = entry.required_block.and_then(|block| block.into_iter().reduce(u32::saturating_mul));
-        entry.max_threads.into_iter().chain(required).fold(MAX_BLOCK_THREADS, u32::min)
+        self.entry().thread_limit().map_or(MAX_BLOCK_THREADS, |limit| limit.min(MAX_BLOCK_THREADS))
     }
 
     /// The kernel's code. If the PTX is at fault, the cause is logged once and the failure is kept.

@@ -3,7 +3,7 @@
 use cranelift_entity::{EntityRef, PrimaryMap};
 
 use super::procedure::Procedures;
-use super::{Callee, Function};
+use super::{Callee, Function, MAX_BLOCK_THREADS};
 
 /// A kernel and every function that it can reach. The kernel is the first, and has no parameters:
 /// it reads its arguments from the parameter space.
@@ -16,6 +16,8 @@ pub struct Module {
     pub shared_bytes: u32,
     /// The size of a thread's local memory that is in use already. Stack slots come after it.
     pub local_bytes: u32,
+    /// The most threads that a block may have, if the kernel says.
+    pub max_threads: Option<u32>,
 }
 
 impl Module {
@@ -62,5 +64,10 @@ impl Kernel {
     /// The size of each thread's local memory.
     pub fn local_bytes(&self) -> u32 {
         self.module.local_bytes
+    }
+
+    /// The most threads that a launch can give a block.
+    pub fn max_threads(&self) -> u32 {
+        self.module.max_threads.map_or(MAX_BLOCK_THREADS, |threads| threads.clamp(1, MAX_BLOCK_THREADS))
     }
 }

@@ -29,3 +29,5 @@ pub use passes::{Error, Options, prepare};
 
 /// Lanes in a warp, on every backend.
 pub const WARP_LANES: usize = 32;
+/// The most threads in a block, on every backend.
+pub const MAX_BLOCK_THREADS: u32 = 1024;

@@ -1,7 +1,7 @@
 //! The IR as text: `Display` writes it and [`parse`] reads it back.
 //!
 //! ```text
-//! module params 8 shared 128 local 0      // optional, and so is each size
+//! module params 8 shared 128 local 0 threads 256   // optional, and so is each part
 //!
 //! function "count" {
 //!   variable total: b32

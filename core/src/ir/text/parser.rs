@@ -62,6 +62,7 @@ fn read_sizes(mut cursor: Cursor, module: &mut Module) -> Result<(), Error> {
             *size = cursor.number()?;
         }
     }
+    module.max_threads = cursor.eat("threads").then(|| cursor.number()).transpose()?;
     cursor.finish()
 }
 

@@ -19,7 +19,9 @@ impl Display for Kernel {
 
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        writeln!(f, "module params {} shared {} local {}", self.param_bytes, self.shared_bytes, self.local_bytes)?;
+        write!(f, "module params {} shared {} local {}", self.param_bytes, self.shared_bytes, self.local_bytes)?;
+        self.max_threads.map_or(Ok(()), |threads| write!(f, " threads {threads}"))?;
+        writeln!(f)?;
         for (callee, function) in &self.functions {
             writeln!(f)?;
             if callee != self.root() {

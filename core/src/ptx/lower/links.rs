@@ -186,7 +186,7 @@ impl Links {
         start
     }
 
-    pub fn finish(mut self) -> Lowered {
+    pub fn finish(mut self, max_threads: Option<u32>) -> Lowered {
         let shared_bytes = self.shared_bytes.next_multiple_of(self.dynamic_align.unwrap_or(1));
         for &(callee, value) in &self.dynamic_starts {
             let function = &mut self.functions[callee];
@@ -194,7 +194,8 @@ impl Links {
             function.values[value].op.map_operands(|_| start);
         }
         let (hidden_offset, param_bytes) = (self.hidden_start(), self.hidden_end());
-        let module = Module { functions: self.functions, param_bytes, shared_bytes, local_bytes: self.local_bytes };
+        let module =
+            Module { functions: self.functions, param_bytes, shared_bytes, local_bytes: self.local_bytes, max_threads };
         Lowered { module, hidden: self.hidden, hidden_offset, reserved_shared_bytes: self.granted.shared_bytes() }
     }
 }

@@ -35,7 +35,7 @@ pub fn kernel(program: &Program, entry: &Entry, options: &Options) -> Result<Low
     if links.needs.any() {
         links = functions(program, entry, links.with_needs_met(options.stack_bytes))?;
     }
-    Ok(links.finish())
+    Ok(links.finish(entry.thread_limit()))
 }
 
 fn functions(program: &Program, entry: &Entry, mut links: Links) -> Result<Links, Diagnostic> {

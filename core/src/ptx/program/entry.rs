@@ -40,6 +40,12 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The most threads in a block, if either directive limits them.
+    pub(crate) fn thread_limit(&self) -> Option<u32> {
+        let required = self.required_block.and_then(|block| block.into_iter().reduce(u32::saturating_mul));
+        self.max_threads.into_iter().chain(required).min()
+    }
+
     pub(super) fn new(source: &Source, kernel: &Function<'_, Definition>, id: FunctionId) -> Result<Self, Diagnostic> {
         let mut entry = Self {
             name: kernel.name.into(),
