@@ -18,15 +18,18 @@ impl Writer {
         })
     }
 
-    fn as_float(&mut self, a: Val) -> Val {
+    /// The same bits, as floats.
+    pub fn as_float(&mut self, a: Val) -> Val {
         self.cast("bitcast", a, float_of(a.ty))
     }
 
-    fn as_int(&mut self, a: Val) -> Val {
+    /// The same bits, as integers.
+    pub fn as_int(&mut self, a: Val) -> Val {
         self.cast("bitcast", a, a.ty.of(Element::Int(a.ty.bits())))
     }
 
-    fn float_intrinsic(&mut self, name: &str, operands: &[Val]) -> Val {
+    /// Calls `llvm.NAME` on integers that hold floats.
+    pub fn float_intrinsic(&mut self, name: &str, operands: &[Val]) -> Val {
         let operands: Vec<Val> = operands.iter().map(|&operand| self.as_float(operand)).collect();
         let result = self.intrinsic(name, &operands);
         self.as_int(result)

@@ -1,12 +1,14 @@
 //! Writes LLVM's textual IR: a function and its helpers, with typed values that may be scalars or vectors.
 
 mod arithmetic;
+mod module;
 mod types;
 mod vectors;
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
+pub use module::{Module, quoted};
 pub use types::{Element, Name, Ty, Val};
 
 /// A basic block.
@@ -42,17 +44,36 @@ pub struct Writer {
     /// The start of the entry block, which can be added to at any time.
     prologue: String,
     body: String,
-    params: Vec<Val>,
+    params: Vec<String>,
     declarations: BTreeSet<String>,
     names: u32,
+    /// The address space of the stack, on a target that has several.
+    stack_space: Option<u32>,
+    /// What follows each instruction.
+    location: String,
 }
 
 impl Writer {
+    /// A function for a target whose stack is an address space of its own.
+    pub fn with_stack_in(space: u32) -> Self {
+        Self { stack_space: Some(space), ..Self::default() }
+    }
+
     /// Adds a parameter to the function.
     pub fn param(&mut self, ty: Ty) -> Val {
+        self.param_with(ty, "")
+    }
+
+    /// Adds a parameter that has attributes. They start with a space.
+    pub fn param_with(&mut self, ty: Ty, attributes: &str) -> Val {
         let param = self.fresh(ty);
-        self.params.push(param);
+        self.params.push(format!("{ty}{attributes} {}", param.bare()));
         param
+    }
+
+    /// Gives the instructions from here on a line of source, in the function that metadata node `scope` describes.
+    pub fn at_line(&mut self, line: u32, scope: u32) {
+        self.location = format!(", !dbg !DILocation(line: {line}, scope: !{scope})");
     }
 
     fn fresh(&mut self, ty: Ty) -> Val {
@@ -63,7 +84,7 @@ impl Writer {
     /// Writes an instruction that has no result.
     pub fn line(&mut self, text: fmt::Arguments<'_>) {
         // Writing to a string cannot fail.
-        _ = writeln!(self.body, "  {text}");
+        _ = writeln!(self.body, "  {text}{}", self.location);
     }
 
     /// Writes an instruction and names its result.
@@ -98,7 +119,7 @@ impl Writer {
         [function].into_iter().chain(self.declarations).map(|part| part + "\n").collect()
     }
 
-    fn function(&self, result: Ty, name: &str, attributes: &str) -> String {
+    fn function(&self, result: impl fmt::Display, name: &str, attributes: &str) -> String {
         format!("{result} @{name}({}) {attributes} {{\n{}{}}}", list(&self.params), self.prologue, self.body)
     }
 
@@ -155,7 +176,15 @@ impl Writer {
 
     /// Makes a variable.
     pub fn cell(&mut self, ty: Ty) -> Cell {
-        Cell { pointer: self.in_prologue(|writer| writer.define(Ty::PTR, format_args!("alloca {ty}"))), ty }
+        Cell { pointer: self.reserve(format_args!("{ty}")), ty }
+    }
+
+    /// Reserves room on the stack. `layout` is a type, and perhaps an alignment.
+    pub fn reserve(&mut self, layout: fmt::Arguments<'_>) -> Val {
+        self.in_prologue(|writer| match writer.stack_space {
+            Some(space) => writer.define(Ty::pointer_into(space), format_args!("alloca {layout}, addrspace({space})")),
+            None => writer.define(Ty::PTR, format_args!("alloca {layout}")),
+        })
     }
 
     /// Makes a variable, and sets it here.
@@ -276,7 +305,8 @@ impl fmt::Display for Label {
     }
 }
 
-fn list<T: fmt::Display>(items: &[T]) -> impl fmt::Display {
+/// Displays items with commas between them.
+pub fn list<T: fmt::Display>(items: &[T]) -> impl fmt::Display {
     fmt::from_fn(move |f| {
         items.iter().enumerate().try_for_each(|(index, item)| write!(f, "{}{item}", if index == 0 { "" } else { ", " }))
     })

@@ -10,6 +10,8 @@ pub enum Element {
     Int(u32),
     Float(u32),
     Pointer,
+    /// A pointer into a numbered address space.
+    PointerInto(u32),
 }
 
 /// A scalar or vector type.
@@ -28,6 +30,11 @@ impl Ty {
     /// A scalar integer.
     pub const fn int(bits: u32) -> Self {
         Self { element: Element::Int(bits), lanes: None }
+    }
+
+    /// A pointer into an address space.
+    pub const fn pointer_into(space: u32) -> Self {
+        Self { element: Element::PointerInto(space), lanes: None }
     }
 
     /// A vector of this type's element.
@@ -59,7 +66,7 @@ impl Ty {
     pub const fn bits(self) -> u32 {
         match self.element {
             Element::Int(bits) | Element::Float(bits) => bits,
-            Element::Pointer => 64,
+            Element::Pointer | Element::PointerInto(_) => 64,
         }
     }
 
@@ -90,6 +97,7 @@ impl Ty {
             Element::Int(bits) => format!("{lanes}i{bits}"),
             Element::Float(bits) => format!("{lanes}f{bits}"),
             Element::Pointer => format!("{lanes}p0"),
+            Element::PointerInto(space) => format!("{lanes}p{space}"),
         }
     }
 }
@@ -109,6 +117,7 @@ impl fmt::Display for Ty {
             (None, Element::Float(32)) => f.write_str("float"),
             (None, Element::Float(_)) => f.write_str("double"),
             (None, Element::Pointer) => f.write_str("ptr"),
+            (None, Element::PointerInto(space)) => write!(f, "ptr addrspace({space})"),
         }
     }
 }
