@@ -3,8 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
+use cutover_core::ir::Native;
+use cutover_core::ir::simt::Hardware;
+
 /// The oldest chip with waves of 32 lanes and the dot products that we use.
 const OLDEST_RDNA: u32 = 0x1030;
+const RDNA_3: u32 = 0x1100;
+const RDNA_4: u32 = 0x1200;
 const GFX90A: u32 = 0x90a;
 const GFX942: u32 = 0x942;
 
@@ -48,6 +53,31 @@ impl Chip {
     /// The lanes of a wave in our code: one warp's, or two warps'.
     pub fn wave_lanes(&self) -> u32 {
         if self.number < OLDEST_RDNA { 64 } else { 32 }
+    }
+
+    /// What to rewrite kernels for. A barrier counts only the waves that have not ended.
+    pub fn hardware(&self) -> Hardware {
+        Hardware { exits_leave_barriers: true }
+    }
+
+    /// The richer operations that it has.
+    pub fn native(&self) -> &'static [Native] {
+        Native::ALL
+    }
+
+    /// Whether its `dot4` takes each operand's sign as a flag, in place of an instruction for signed bytes.
+    pub(crate) fn has_mixed_sign_dot_product(&self) -> bool {
+        self.number >= RDNA_3
+    }
+
+    /// Whether every atomic of device scope works on the host's memory and on a peer's.
+    pub(crate) fn has_device_atomics_on_remote_memory(&self) -> bool {
+        self.number == GFX942 || self.number >= RDNA_4
+    }
+
+    /// The period of its real-time counter.
+    pub(crate) fn nanoseconds_per_tick(&self) -> u64 {
+        if self.number == GFX90A { 40 } else { 10 }
     }
 }
 

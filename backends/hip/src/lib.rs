@@ -6,7 +6,10 @@
 
 mod chip;
 mod codegen;
+mod comgr;
+mod compile;
 pub mod rocm;
 
 pub use chip::{Chip, UnknownChip};
 pub use codegen::Dispatch;
+pub use compile::{CompileError, compile};
