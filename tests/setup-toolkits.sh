@@ -19,6 +19,7 @@ Parts (the first five are the default):
   rocm-7                    the same runtime and comgr with a glibc of their own, from Debian's experimental suite
   intel-opencl, pocl        the benchmark's OpenCL runtimes, from conda-forge
   level-zero                the Level Zero loader with its validation layer, and spirv-tools, from conda-forge
+  ocloc-22, ocloc-sid       Intel's compiler for GPUs, from Debian 12 and from Debian's unstable suite
   rust-src                  the standard library's source for this rustc, from conda-forge
   python-lint               ruff and mypy, from PyPI
 
@@ -36,27 +37,18 @@ clang_with_cuda() {
     touch "$cuda/curand_mtgp32_kernel.h"
 }
 
-# Unpacks packages and all that they need, from the mirror that this Debian system uses. Nothing of the system changes.
 from_debian_experimental() {
-    local folder=$1 apt=$1/apt mirror suite package
-    shift
-    # shellcheck disable=SC2016
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
-    [[ $mirror ]] || fail "${folder##*/} comes from Debian, and apt knows no mirror of it. Run apt-get update on Debian."
-    mkdir -p "$apt"/{lists,cache/archives}/partial "$apt/none"
-    touch "$apt/status"
-    for suite in sid experimental; do
-        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
-    done >"$apt/sources.list"
-    local apt_get=(apt-get -qq -o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none"
-        -o "Dir::State::Lists=$apt/lists" -o "Dir::State::Status=$apt/status" -o "Dir::Cache=$apt/cache")
-    "${apt_get[@]}" update
-    "${apt_get[@]}" install --download-only --no-install-recommends --target-release experimental "$@"
-    for package in "$apt"/cache/archives/*.deb; do
-        dpkg --extract "$package" "$folder"
-    done
-    rm -r "$apt"
-    ln -s usr/lib/x86_64-linux-gnu "$folder/lib"
+    from_debian "$1" sid,experimental "${@:2}"
+    ln -s usr/lib/x86_64-linux-gnu "$1/lib"
+}
+
+# Intel's compiler for GPUs, as the command FOLDER/ocloc, which runs it under its own suite's C library.
+ocloc_from_debian() {
+    from_debian "$@"
+    local libraries=$1/usr/lib/x86_64-linux-gnu:$1/lib/x86_64-linux-gnu programs=("$1"/usr/bin/ocloc*) loader
+    loader=$(find "$1" -type f -name ld-linux-x86-64.so.2)
+    printf '#!/usr/bin/env bash\nexec %q --library-path %q %q "$@"\n' "$loader" "$libraries" "${programs[0]}" >"$1/ocloc"
+    chmod +x "$1/ocloc"
 }
 
 install_part() {
@@ -70,6 +62,8 @@ install_part() {
         rocm-7) install "$1" from_debian_experimental libamdhip64-7 libamd-comgr3 ;;
         intel-opencl) install "$1" from_conda_forge intel-opencl-rt=2026.2.0 ;;
         level-zero) install "$1" from_conda_forge level-zero=1.33.1 spirv-tools=2026.4 ;;
+        ocloc-22) install "$1" ocloc_from_debian bookworm intel-opencl-icd ;;
+        ocloc-sid) install "$1" ocloc_from_debian sid intel-ocloc libigc2 libigdfcl2 ;;
         pocl) install "$1" from_conda_forge pocl-cpu=7.1 ;;
         rust-src) install "$1" from_conda_forge "rust-src=$(rustc --version | cut -d' ' -f2)" ;;
         python-lint) install_python "$1" "$(dirname "$0")/lint-requirements.txt" ;;

@@ -29,6 +29,27 @@ from_pypi() {
         --no-deps --only-binary :all: --target "$folder" "$@"
 }
 
+# from_debian FOLDER SUITE[,SUITE] PACKAGE...: unpacks packages and all that they need, the C library too, from
+# the mirror that apt uses here. The last suite is preferred. The system's own packages and lists stay as they are.
+from_debian() {
+    local folder=$1 suites=$2 apt=$1/apt mirror suite
+    shift 2
+    # shellcheck disable=SC2016 # apt expands the field.
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep --max-count 1 '/debian/$') ||
+        fail "apt has no Debian mirror here, and ${folder##*/} comes from Debian."
+    mkdir -p "$apt"/{lists,archives}/partial
+    touch "$apt/status"
+    for suite in ${suites//,/ }; do
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
+    done >"$apt/sources.list"
+    local get=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::Etc::sourcelist="$apt/sources.list"
+        -o Dir::Etc::sourceparts=- -o Dir::State="$apt" -o Dir::State::status="$apt/status" -o Dir::Cache="$apt")
+    "${get[@]}" update
+    "${get[@]}" install --download-only --no-install-recommends --target-release "$suite" "$@"
+    find "$apt/archives" -name '*.deb' -exec dpkg --extract {} "$folder" ';'
+    rm -r "$apt"
+}
+
 # A virtual environment of exactly these packages. uv links their files from one cache, so a wheel
 # that several environments name is fetched and stored once.
 python_environment() {
