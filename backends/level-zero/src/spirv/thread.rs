@@ -137,7 +137,7 @@ impl Thread {
         }
         let wrapped = code.op(Op::UMod, rank, sizes[axis]);
         let mut is_last = code.test_constant(Op::INotEqual, sizes[axis], 1);
-        for &size in &code.module.shape.clone()[axis + 1..] {
+        for size in code.module.shape.into_iter().skip(axis + 1) {
             let is_flat = code.test_constant(Op::IEqual, size, 1);
             is_last = code.op(Op::LogicalAnd, is_last, is_flat);
         }
