@@ -7,7 +7,13 @@
 #define TRANSPOSE_ROWS 8
 #define BINS 256
 
-#define KERNEL(x, y) __kernel __attribute__((reqd_work_group_size(x, y, 1))) void
+#ifdef SUB_GROUP_SIZE
+#define LANES __attribute__((intel_reqd_sub_group_size(SUB_GROUP_SIZE)))
+#else
+#define LANES
+#endif
+
+#define KERNEL(x, y) __kernel __attribute__((reqd_work_group_size(x, y, 1))) LANES void
 
 KERNEL(1, 1) empty() {}
 

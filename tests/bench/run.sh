@@ -7,8 +7,13 @@ toolkits=${CUTOVER_TOOLKITS:-$HOME/.cache/cutover-toolkits}
 target=${CARGO_TARGET_DIR:-target}
 ptx=$target/bench-kernels.ptx
 
-tests/setup-toolkits.sh cuda-13.2 intel-opencl pocl
-cargo build --release -p cutover -p cutover-bench
+if [[ " $* " == *" --spirv "* ]]; then
+    tests/setup-toolkits.sh cuda-13.2 intel-opencl
+    cargo build --release -p cutover-bench
+else
+    tests/setup-toolkits.sh cuda-13.2 intel-opencl pocl
+    cargo build --release -p cutover -p cutover-bench
+fi
 if [[ ! $ptx -nt tests/bench/kernels.cu ]]; then
     "$toolkits/cuda-13.2/bin/nvcc" -ptx tests/bench/kernels.cu -o "$ptx"
 fi

@@ -27,6 +27,12 @@ pub enum Contender {
     Intel16,
     /// PoCL
     Pocl,
+    /// Cutover's SPIR-V, on Intel's runtime
+    #[value(skip)]
+    Spirv,
+    /// OpenCL C on that runtime, with the same size of sub-group
+    #[value(skip)]
+    Intel32,
 }
 
 impl fmt::Display for Contender {
@@ -36,11 +42,18 @@ impl fmt::Display for Contender {
             Self::Intel => "Intel",
             Self::Intel16 => "Intel, 16 lanes",
             Self::Pocl => "PoCL",
+            Self::Spirv => "Cutover SPIR-V",
+            Self::Intel32 => "Intel, 32 lanes",
         })
     }
 }
 
 impl Contender {
+    /// Whether it runs the PTX.
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::Cutover | Self::Spirv)
+    }
+
     /// The command that starts a worker on this contender, with nothing in its caches.
     fn worker(self, toolkits: &Path, empty_folder: &Path) -> Result<Command> {
         let this_program = env::current_exe()?;
@@ -53,7 +66,8 @@ impl Contender {
         let prefix = toolkits.join(if self == Self::Pocl { "pocl" } else { "intel-opencl" });
         ensure!(prefix.exists(), "{} is missing: start the benchmark with tests/bench/run.sh", prefix.display());
         let mut command = Command::new(this_program);
-        command.env(worker::API_VARIABLE, worker::OPENCL).env("POCL_CACHE_DIR", empty_folder);
+        let api = if self == Self::Spirv { worker::SPIRV } else { worker::OPENCL };
+        command.env(worker::API_VARIABLE, api).env("POCL_CACHE_DIR", empty_folder);
         command.env("LD_LIBRARY_PATH", prefix.join("lib")).env("OCL_ICD_VENDORS", prefix.join("etc/OpenCL/vendors"));
         if self == Self::Intel16 {
             command.env("CL_CONFIG_CPU_VECTORIZER_MODE", "16");
@@ -94,8 +108,13 @@ impl Session {
 
     /// Hands over the kernels, as `ptx` or as OpenCL C. Gives the time that took.
     pub fn build(&mut self, ptx: &str) -> Result<Duration> {
-        let source = if self.contender == Contender::Cutover { ptx } else { include_str!("../kernels.cl") };
-        self.ask(&Request::Build { source: source.to_owned() }).map(Duration::from_nanos)
+        let twins = include_str!("../kernels.cl");
+        let source = match self.contender {
+            ours if ours.is_ours() => ptx.to_owned(),
+            Contender::Intel32 => format!("#define SUB_GROUP_SIZE 32\n{twins}"),
+            _ => twins.to_owned(),
+        };
+        self.ask(&Request::Build { source }).map(Duration::from_nanos)
     }
 
     pub fn upload(&mut self, workload: &Workload) -> Result<Kernel> {

@@ -1,5 +1,5 @@
 //! Times nvcc's PTX of thirteen kernels on Cutover, beside the same kernels in OpenCL C on Intel's CPU runtime and
-//! PoCL, and checks every output. `run.sh` starts it.
+//! PoCL, and checks every output. With `--spirv` it times Cutover's SPIR-V on Intel's runtime. `run.sh` starts it.
 //!
 //! This process holds the inputs and the expected results. Each contender lives in a [`worker`] process of its own,
 //! which holds only device buffers, so a worker's peak memory is the contender's.
@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, ValueEnum};
 
@@ -29,6 +29,9 @@ const PAUSE: Duration = Duration::from_millis(20);
 const LAUNCHES_PER_TURN: usize = 3;
 const EMPTY_LAUNCHES_PER_TURN: usize = 200;
 
+/// The least that the SPIR-V must reach of its twins' speed, as a geometric mean.
+const SPIRV_TARGET: f64 = 0.75;
+
 /// Times CUDA kernels on Cutover beside the same kernels on OpenCL runtimes for CPUs
 #[derive(Parser)]
 struct Options {
@@ -39,6 +42,10 @@ struct Options {
     /// Contenders to time, separated by commas [default: all]
     #[arg(short, long, value_delimiter = ',')]
     contenders: Vec<Contender>,
+
+    /// Time Cutover's SPIR-V beside OpenCL C, both on Intel's runtime with 32 lanes; fail under 0.75 of its speed
+    #[arg(long, conflicts_with = "contenders")]
+    spirv: bool,
 
     /// Turns that each contender gets at each kernel
     #[arg(short, long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
@@ -60,7 +67,8 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let ptx = fs::read_to_string(&options.ptx).with_context(|| format!("cannot read {}", options.ptx.display()))?;
     let workloads = workloads::prepare(|name| is_picked(&options.kernels, &name.to_owned()));
-    let contenders = Contender::value_variants().iter().filter(|contender| is_picked(&options.contenders, contender));
+    let field = if options.spirv { &[Contender::Spirv, Contender::Intel32] } else { Contender::value_variants() };
+    let contenders = field.iter().filter(|contender| is_picked(&options.contenders, contender));
 
     let mut entrants = Vec::new();
     for &contender in contenders {
@@ -76,7 +84,10 @@ fn main() -> Result<()> {
     in_turn(&mut entrants, |entrant| entrant.finish(&workloads))?;
 
     let columns = entrants.into_iter().map(|entrant| entrant.measured).collect();
-    print!("{}", Report::new(&workloads, columns)?);
+    let report = Report::new(&workloads, columns)?;
+    print!("{report}");
+    let misses = options.spirv && report.geometric_mean().is_none_or(|mean| mean < SPIRV_TARGET);
+    ensure!(!misses, "the SPIR-V has less than {SPIRV_TARGET} of its twins' speed");
     Ok(())
 }
 

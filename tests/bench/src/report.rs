@@ -41,13 +41,13 @@ impl Report {
     /// Cutover's speed at a kernel over that of the fastest other contender, if both sides ran.
     fn speed_ratio(&self, kernel: usize) -> Option<f64> {
         let least_time = |ours: bool| {
-            let side = self.columns.iter().filter(|column| (column.contender == Contender::Cutover) == ours);
+            let side = self.columns.iter().filter(|column| column.contender.is_ours() == ours);
             side.map(|column| column.kernels[kernel]).min()
         };
         Some(least_time(false)?.div_duration_f64(least_time(true)?))
     }
 
-    fn geometric_mean(&self) -> Option<f64> {
+    pub fn geometric_mean(&self) -> Option<f64> {
         let logarithms = (0..self.kernels.len()).map(|kernel| self.speed_ratio(kernel).map(f64::ln));
         Some((logarithms.sum::<Option<f64>>()? / self.kernels.len() as f64).exp())
     }

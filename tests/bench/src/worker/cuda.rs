@@ -108,7 +108,7 @@ impl Device for Cuda {
         unsafe { self.api.cuModuleLoadData(&mut self.module, ptx.as_ptr()) }
     }
 
-    fn bind(&self, launch: &Launch) -> Result<Bound> {
+    fn bind(&mut self, launch: &Launch) -> Result<Bound> {
         let name = CString::new(launch.kernel.as_str())?;
         let mut function = null_mut();
         // SAFETY: the name ends with a NUL, and the module is the driver's own handle or null.

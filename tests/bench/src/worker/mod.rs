@@ -2,6 +2,7 @@
 
 mod cuda;
 mod opencl;
+mod spirv;
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
@@ -12,10 +13,11 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use borsh::{BorshDeserialize, BorshSerialize};
 
-/// Makes this program a worker. Its value is [`CUDA`] or [`OPENCL`].
+/// Makes this program a worker. Its value is [`CUDA`], [`OPENCL`] or [`SPIRV`].
 pub const API_VARIABLE: &str = "CUTOVER_BENCH_WORKER";
 pub const CUDA: &str = "cuda";
 pub const OPENCL: &str = "opencl";
+pub const SPIRV: &str = "spirv";
 
 /// Times in answers are nanoseconds.
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -86,7 +88,7 @@ trait Device: Sized {
     fn write(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<()>;
     fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()>;
     fn build(&mut self, source: &str) -> Result<()>;
-    fn bind(&self, launch: &Launch) -> Result<Self::Bound>;
+    fn bind(&mut self, launch: &Launch) -> Result<Self::Bound>;
     fn launch_and_wait(&self, kernel: &Self::Bound) -> Result<()>;
 }
 
@@ -95,7 +97,8 @@ pub fn serve(api: &str) -> Result<()> {
     match api {
         CUDA => serve_on::<cuda::Cuda>(channel),
         OPENCL => serve_on::<opencl::OpenCl>(channel),
-        _ => bail!("{API_VARIABLE} is neither {CUDA} nor {OPENCL}"),
+        SPIRV => serve_on::<spirv::Spirv>(channel),
+        _ => bail!("{API_VARIABLE} is none of {CUDA}, {OPENCL} and {SPIRV}"),
     }
 }
 
@@ -122,7 +125,7 @@ fn serve_on<D: Device>(mut channel: Channel) -> Result<()> {
                 channel.send(&nanoseconds_since(start))
             }
             Request::Launch { launch, count } => {
-                channel.send(&time_launches(&device, &launch, count).with_context(|| launch.kernel.clone())?)
+                channel.send(&time_launches(&mut device, &launch, count).with_context(|| launch.kernel.clone())?)
             }
             Request::PeakBytes => channel.send(&peak_bytes()?),
         }?;
@@ -131,7 +134,7 @@ fn serve_on<D: Device>(mut channel: Channel) -> Result<()> {
 }
 
 /// The first time includes finding the kernel, which is when a lazy runtime may compile it.
-fn time_launches(device: &impl Device, launch: &Launch, count: usize) -> Result<Vec<u64>> {
+fn time_launches(device: &mut impl Device, launch: &Launch, count: usize) -> Result<Vec<u64>> {
     let mut times = Vec::with_capacity(count);
     let mut start = Instant::now();
     let kernel = device.bind(launch)?;

@@ -17,13 +17,13 @@ pub struct OpenCl {
     buffers: Vec<Buffer<u8>>,
     program: Option<Program>,
     queue: CommandQueue,
-    context: Context,
+    pub context: Context,
 }
 
 pub struct Bound {
-    kernel: Kernel,
-    global: [usize; 2],
-    local: [usize; 2],
+    pub kernel: Kernel,
+    pub global: [usize; 2],
+    pub local: [usize; 2],
 }
 
 impl Device for OpenCl {
@@ -60,7 +60,7 @@ impl Device for OpenCl {
         Ok(())
     }
 
-    fn bind(&self, launch: &Launch) -> Result<Bound> {
+    fn bind(&mut self, launch: &Launch) -> Result<Bound> {
         let kernel = Kernel::create(self.program.as_ref().context("no program is built")?, &launch.kernel)?;
         for (index, parameter) in (0..).zip(&launch.parameters) {
             // SAFETY: each workload has its kernel's parameters.
