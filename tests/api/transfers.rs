@@ -14,7 +14,8 @@ pub fn tests() -> Vec<Test> {
         test(fills_write_whole_elements),
         test(rectangles_leave_their_surroundings_alone),
         our_test(bad_rectangles_are_refused),
-        test(very_many_rows_keep_their_places).only_on(ONCE),
+        test(very_many_rows_keep_their_places),
+        our_test(a_rectangle_can_be_moved_onto_itself),
         test(pageable_memory_can_be_reused_at_once).only_on(HOSTED),
         test(pinned_memory_is_read_in_stream_order).only_on(HOSTED),
         test(a_caller_cannot_run_far_ahead).only_on(&[Backend::Interp, Backend::Cpu]),
@@ -125,7 +126,16 @@ fn bad_rectangles_are_refused() {
     fails!(INVALID_VALUE, cuMemsetD2D8_v2(address, 2, 0, 4, 2));
 }
 
-/// More than are queued at once.
+fn a_rectangle_can_be_moved_onto_itself() {
+    let _context = Context::new();
+    let image = Buffer::from_slice(&[1u8, 2, 3, 4, 5, 6, 7, 8, 9]);
+    let corner = |origin| side(DEVICE, image.address, origin, 3);
+    ok!(cuMemcpy2DUnaligned_v2(rectangle(corner([0, 0]), corner([1, 1]), [2, 2]).as_ptr()));
+    assert_eq!(image.read::<u8>(), [1, 2, 3, 4, 1, 2, 7, 4, 5]);
+    ok!(cuMemcpy2DUnaligned_v2(rectangle(corner([1, 1]), corner([1, 0]), [2, 2]).as_ptr()));
+    assert_eq!(image.read::<u8>(), [1, 1, 2, 4, 4, 5, 7, 4, 5]);
+}
+
 fn very_many_rows_keep_their_places() {
     const ROWS: u64 = 65_537;
     let _context = Context::new();

@@ -111,11 +111,14 @@ impl Backend for Cpu {
             memory_bytes: lock(&self.heap).capacity() as u64,
             processors: self.pool.threads() as u32,
             host_memory: true,
+            host_atomics: true,
             managed_memory: true,
+            concurrent_managed: true,
             registered_memory: true,
             cooperative: true,
             procedures: true,
             value_waits: true,
+            ..Properties::default()
         }
     }
 

@@ -118,11 +118,13 @@ impl Backend for Interpreter {
             memory_bytes: self.memory.limit,
             processors: 1,
             host_memory: is_hosted,
+            host_atomics: is_hosted,
             managed_memory: is_hosted,
+            concurrent_managed: is_hosted,
             registered_memory: is_hosted,
             cooperative: true,
-            procedures: false,
             value_waits: true,
+            ..Properties::default()
         }
     }
 

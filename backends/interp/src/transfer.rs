@@ -4,13 +4,11 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use cutover_core::backend::queue::Transfer;
-use cutover_core::backend::{Access, Fault, FaultKind};
+use cutover_core::backend::{Access, Fault, FaultKind, Rows, Transfer};
 use cutover_core::ir::WARP_LANES;
 
 use crate::allocation::Allocation;
 use crate::memory::Memory;
-use crate::spaces::zeroed;
 
 /// A multiple of every fill's width.
 const CHUNK: usize = 1024;
@@ -21,8 +19,8 @@ const BYTES_PER_STEP: u64 = 8 * WARP_LANES as u64;
 struct Span(Vec<Arc<Allocation>>);
 
 impl Span {
-    fn new(memory: &Memory, mut address: u64, bytes: u64, access: Access) -> Option<Self> {
-        let (end, mut allocations) = (address.checked_add(bytes)?, Vec::new());
+    fn new(memory: &Memory, rows: Rows, access: Access) -> Option<Self> {
+        let (mut address, end, mut allocations) = (rows.start, rows.end(), Vec::new());
         while address < end {
             let allocation = memory.find(address, 1, access)?;
             address = allocation.address + allocation.bytes;
@@ -55,47 +53,49 @@ impl Span {
 
 /// Runs a whole transfer, and takes what it costs from `steps`.
 pub fn run(transfer: Transfer, memory: &Memory, steps: &mut u64) -> Result<(), Fault> {
-    let bytes = match &transfer {
-        Transfer::Upload { from, .. } => from.bytes().len() as u64,
-        Transfer::Download { bytes, .. } | Transfer::Copy { bytes, .. } => *bytes,
-        Transfer::Fill { width, count, .. } => count.saturating_mul((*width).into()),
-    };
-    *steps = steps.saturating_sub(1 + bytes / BYTES_PER_STEP);
-    let find = |address, access| Span::new(memory, address, bytes, access).ok_or(FaultKind::IllegalAddress);
-    move_bytes(transfer, bytes, find).map_err(|kind| Fault { kind, kernel: "(a copy or fill)".into(), line: None })
+    *steps = steps.saturating_sub(transfer.rows().count() + transfer.rows().bytes() / BYTES_PER_STEP);
+    let find = |rows, access| Span::new(memory, rows, access).ok_or(FaultKind::IllegalAddress);
+    move_bytes(transfer, find).map_err(Fault::of_transfer)
 }
 
-fn move_bytes(
-    transfer: Transfer,
-    bytes: u64,
-    find: impl Fn(u64, Access) -> Result<Span, FaultKind>,
-) -> Result<(), FaultKind> {
-    let mut chunks = (0..bytes.div_ceil(CHUNK as u64))
+fn move_bytes(transfer: Transfer, find: impl Fn(Rows, Access) -> Result<Span, FaultKind>) -> Result<(), FaultKind> {
+    let width = transfer.rows().width;
+    // The column and the length of each part of a row.
+    let chunks = (0..width.div_ceil(CHUNK as u64))
         .map(|index| index * CHUNK as u64)
-        .map(|offset| (offset, (bytes - offset).min(CHUNK as u64) as usize));
+        .map(|column| (column, (width - column).min(CHUNK as u64) as usize));
+    let mut buffer = [0; CHUNK];
     match transfer {
-        Transfer::Download { to, .. } if bytes == 0 => to.receive(&[]),
-        _ if bytes == 0 => {}
-        Transfer::Upload { to, from } => find(to, Access::ReadWrite)?.write(to, from.bytes()),
-        Transfer::Download { to, from, .. } => {
-            let source = find(from, Access::Read)?;
-            let mut buffer = zeroed(bytes)?;
-            source.read(from, &mut buffer);
-            to.receive(&buffer);
+        Transfer::Upload { to, from } => {
+            let target = find(to, Access::ReadWrite)?;
+            to.each().for_each(|(offset, row)| target.write(row, from.read(offset, width as usize)));
         }
-        Transfer::Copy { to, from, .. } => {
-            let (source, target) = (find(from, Access::Read)?, find(to, Access::ReadWrite)?);
-            let mut buffer = [0; CHUNK];
-            // Where the ranges overlap, each byte must be read before it is overwritten.
-            while let Some((offset, length)) = if to > from { chunks.next_back() } else { chunks.next() } {
-                source.read(from + offset, &mut buffer[..length]);
-                target.write(to + offset, &buffer[..length]);
+        Transfer::Download { mut to, from } => {
+            let source = find(from, Access::Read)?;
+            for (offset, row) in from.each() {
+                for (column, length) in chunks.clone() {
+                    source.read(row + column, &mut buffer[..length]);
+                    to.write(offset + column, &buffer[..length]);
+                }
             }
         }
-        Transfer::Fill { to, pattern, width, .. } => {
+        Transfer::Copy { to, from } => {
+            let (source, target) = (find(from, Access::Read)?, find(to, Access::ReadWrite)?);
+            for (to, from) in to.each_from(from) {
+                let mut chunks = chunks.clone();
+                // Where the rows overlap, each byte must be read before it is overwritten.
+                while let Some((column, length)) = if to > from { chunks.next_back() } else { chunks.next() } {
+                    source.read(from + column, &mut buffer[..length]);
+                    target.write(to + column, &buffer[..length]);
+                }
+            }
+        }
+        Transfer::Fill { to, pattern, width } => {
             let target = find(to, Access::ReadWrite)?;
-            let buffer: [u8; CHUNK] = core::array::from_fn(|index| pattern.to_le_bytes()[index % usize::from(width)]);
-            chunks.for_each(|(offset, length)| target.write(to + offset, &buffer[..length]));
+            buffer = core::array::from_fn(|index| pattern.to_le_bytes()[index % usize::from(width)]);
+            for (_, row) in to.each() {
+                chunks.clone().for_each(|(column, length)| target.write(row + column, &buffer[..length]));
+            }
         }
     }
     Ok(())

@@ -3,15 +3,18 @@
 //! Core validates before it calls: ids are live, copies and fills lie inside allocations, launch
 //! shapes fit the device, and nothing is freed while a queued copy or fill may use it. A kernel
 //! may still use memory that its program has freed too early. A backend reports only what nobody
-//! could foresee: lack of memory, a compiler's failure, a kernel's fault.
+//! could foresee: lack of memory, a compiler's failure, a kernel's fault, a vendor's error.
 
+mod properties;
 pub mod queue;
+mod transfer;
 mod virtual_memory;
 
-use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+pub use properties::{CodeLimits, Limits, Properties};
+pub use transfer::{HostBuffer, HostSink, Inbox, Rows, Transfer};
 pub use virtual_memory::{Access, PhysicalId, VirtualMemory};
 
 use crate::ir::{Kernel, Trap, Type};
@@ -28,29 +31,6 @@ pub struct EventId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CodeId(pub u64);
 
-/// What a device tells about itself.
-#[derive(Clone, Debug)]
-pub struct Properties {
-    /// The name that programs see.
-    pub name: String,
-    /// How much memory can be allocated.
-    pub memory_bytes: u64,
-    /// How many blocks run at once.
-    pub processors: u32,
-    /// Whether [`MemoryKind::Host`] can be allocated.
-    pub host_memory: bool,
-    /// Whether [`MemoryKind::Managed`] can be allocated.
-    pub managed_memory: bool,
-    /// Whether it has [`Backend::register`].
-    pub registered_memory: bool,
-    /// Whether a [`Launch`] can be cooperative.
-    pub cooperative: bool,
-    /// Whether a [`Kernel`] may have procedures.
-    pub procedures: bool,
-    /// Whether it has [`Backend::create_gate`] and [`Backend::peek`].
-    pub value_waits: bool,
-}
-
 /// Who can reach an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -60,24 +40,6 @@ pub enum MemoryKind {
     Host,
     /// The host too, at the same address and at any time. The backend may move it to whoever uses it.
     Managed,
-}
-
-/// Host memory that a copy owns until it has finished.
-pub trait HostBuffer: Send {
-    /// The bytes, to read.
-    fn bytes(&self) -> &[u8];
-}
-
-/// Where a copy from the device ends up.
-pub trait HostSink: Send {
-    /// Takes all the bytes of the copy. It is not called if the stream has faulted.
-    fn receive(self: Box<Self>, bytes: &[u8]);
-}
-
-impl HostBuffer for Vec<u8> {
-    fn bytes(&self) -> &[u8] {
-        self
-    }
 }
 
 /// One run of a kernel.
@@ -100,18 +62,28 @@ pub struct Launch {
 
 /// Work for a stream.
 pub enum Command {
-    /// Copies host bytes to the device. An aligned word of 4 or 8 bytes is one atomic store.
-    Upload { to: u64, from: Box<dyn HostBuffer> },
-    /// Copies device bytes to the host.
-    Download { to: Box<dyn HostSink>, from: u64, bytes: u64 },
-    /// Copies within the device. The ranges may overlap.
-    Copy { to: u64, from: u64, bytes: u64 },
-    /// Writes the low `width` bytes of `pattern` (1, 2 or 4), `count` times.
-    Fill { to: u64, pattern: u32, width: u8, count: u64 },
+    /// Moves or sets bytes.
+    Transfer(Transfer),
     /// Runs a kernel.
     Launch(Launch),
     /// Holds the stream until an event is reached.
     Wait(EventId),
+}
+
+impl From<Transfer> for Command {
+    fn from(transfer: Transfer) -> Self {
+        Self::Transfer(transfer)
+    }
+}
+
+/// A failure that a vendor's runtime reported.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct VendorError {
+    /// The `CUresult` that is nearest in meaning.
+    pub code: u32,
+    /// The vendor's function, and its own name or words for the failure.
+    pub message: String,
 }
 
 /// Why a kernel stopped early.
@@ -128,6 +100,8 @@ pub enum FaultKind {
     /// The backend could not run the kernel at all.
     #[error("{0}")]
     Backend(String),
+    #[error("{0}")]
+    Vendor(VendorError),
 }
 
 /// A kernel's failure.
@@ -142,6 +116,13 @@ pub struct Fault {
     pub line: Option<u32>,
 }
 
+impl Fault {
+    /// The failure of a [`Transfer`].
+    pub fn of_transfer(kind: FaultKind) -> Self {
+        Self { kind, kernel: "(a copy or fill)".into(), line: None }
+    }
+}
+
 /// Why a backend refused a call.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BackendError {
@@ -149,19 +130,27 @@ pub enum BackendError {
     OutOfMemory,
     #[error("this backend does not support {0}")]
     Unsupported(&'static str),
+    /// It holds the compiler's log.
     #[error("compilation failed: {0}")]
     Compile(String),
-    #[error("the process is exiting, and the compiler is gone")]
+    #[error("the process is exiting, and the backend's libraries are gone")]
     Exiting,
+    #[error("{0}")]
+    Vendor(VendorError),
 }
 
 /// A device: memory, ordered streams and kernels.
 ///
-/// A fault stays with its stream. The stream then drops its copies, fills and launches, but its
-/// events are still reached.
+/// A fault stays with its stream. The stream then drops its copies, fills and launches, but for those
+/// that a GPU has been handed already. Its events are still reached.
 pub trait Backend: Send + Sync {
     /// Describes the device.
     fn properties(&self) -> Properties;
+
+    /// Why the whole device has failed, if it has. All its work then counts as finished.
+    fn failure(&self) -> Option<VendorError> {
+        None
+    }
 
     /// Allocates zeroed memory, aligned to 256 bytes or more.
     fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64, BackendError>;
@@ -189,6 +178,16 @@ pub trait Backend: Send + Sync {
     /// it first launches the shape, so that [`Backend::submit`] is always quick.
     fn specialise(&self, _code: CodeId, _block: [u32; 3]) -> Result<(), BackendError> {
         Ok(())
+    }
+
+    /// What a kernel can be launched with, if the backend has limits of its own for it.
+    fn code_limits(&self, _code: CodeId) -> Option<CodeLimits> {
+        None
+    }
+
+    /// How many blocks of a kernel one processor keeps alive at once, if the hardware limits that.
+    fn resident_blocks(&self, _code: CodeId, _threads: u32, _dynamic_shared_bytes: u32) -> Option<u32> {
+        None
     }
 
     /// Forgets a kernel.

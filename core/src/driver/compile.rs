@@ -9,10 +9,10 @@ use alloc::vec::Vec;
 
 use hashbrown::HashMap;
 
-use super::attributes::{MAX_BLOCK_SHARED_BYTES, MAX_BLOCK_THREADS, MAX_THREAD_LOCAL_BYTES};
 use super::device::Device;
 use super::owned::Code;
 use super::{Error, Result};
+use crate::backend::{CodeLimits, Limits};
 use crate::host::Host;
 use crate::ir;
 use crate::ptx::{Entry, Hidden, Lowered, Program};
@@ -27,11 +27,16 @@ pub(super) struct Target {
 }
 
 impl Target {
+    pub fn limits(&self) -> Limits {
+        self.device.properties.limits
+    }
+
     fn options(&self) -> ir::Options {
         let mut options = ir::Options::default();
         options.stack_bytes = options.stack_bytes.max(self.stack_bytes);
-        options.max_local_bytes = MAX_THREAD_LOCAL_BYTES;
+        options.max_local_bytes = self.limits().local_bytes;
         options.procedures = self.device.properties.procedures;
+        options.native = self.device.properties.native;
         options
     }
 }
@@ -43,6 +48,10 @@ pub(super) struct Compiled {
     pub param_bytes: usize,
     pub shared_bytes: u32,
     pub local_bytes: u32,
+    /// The most that it can be launched with on its device.
+    pub limits: CodeLimits,
+    /// The dynamic shared memory that it can have without asking for more.
+    pub default_dynamic_shared_bytes: u32,
 }
 
 type Outcome = Result<Arc<Compiled>>;
@@ -63,9 +72,9 @@ impl LazyKernel {
         &self.program.kernels()[self.index]
     }
 
-    /// The most threads that a block of this kernel can have.
-    pub fn max_threads(&self) -> u32 {
-        self.entry().thread_limit().map_or(MAX_BLOCK_THREADS, |limit| limit.min(MAX_BLOCK_THREADS))
+    /// The most threads that a block of this kernel can have, as far as is known without compiling it.
+    pub fn max_threads(&self, limits: Limits) -> u32 {
+        self.entry().thread_limit().unwrap_or(u32::MAX).min(limits.block_threads)
     }
 
     /// The kernel's code. If the PTX is at fault, the cause is logged once and the failure is kept.
@@ -79,7 +88,7 @@ impl LazyKernel {
         }
         let outcome = self.compile(&target.device, &options).map(Arc::new);
         self.log_failure(&outcome, host);
-        if !matches!(outcome, Err(Error::OutOfMemory)) {
+        if !matches!(outcome, Err(Error::OutOfMemory | Error::Vendor(_))) {
             outcomes.insert(key, outcome.clone());
         }
         outcome
@@ -91,7 +100,7 @@ impl LazyKernel {
     }
 
     pub fn log_failure<T>(&self, outcome: &Result<T>, host: &dyn Host) {
-        if let Err(Error::InvalidPtx(cause)) = outcome {
+        if let Err(Error::InvalidPtx(cause) | Error::Build(cause)) = outcome {
             host.log(format_args!("cannot compile kernel {}: {cause}", self.entry().name));
         }
     }
@@ -101,12 +110,23 @@ impl LazyKernel {
             self.program.lower_with(self.entry(), options).map_err(invalid)?;
         let kernel = ir::prepare(module, options).map_err(invalid)?;
         let shared_bytes = kernel.shared_bytes() - reserved_shared_bytes;
-        if shared_bytes > MAX_BLOCK_SHARED_BYTES {
-            let limit = MAX_BLOCK_SHARED_BYTES;
+        let allowed = device.properties.limits;
+        let limit = allowed.max_shared_bytes();
+        if shared_bytes > limit {
             return Err(invalid(format!("it has {shared_bytes} bytes of shared memory, and the limit is {limit}")));
         }
+        let code = Code::new(device, &kernel)?;
+        let mut limits =
+            CodeLimits { block_threads: self.max_threads(allowed), dynamic_shared_bytes: limit - shared_bytes };
+        if let Some(own) = code.limits() {
+            limits.block_threads = limits.block_threads.min(own.block_threads);
+            limits.dynamic_shared_bytes = limits.dynamic_shared_bytes.min(own.dynamic_shared_bytes);
+        }
+        let portable = allowed.default_shared_bytes().saturating_sub(shared_bytes);
         Ok(Compiled {
-            code: Code::new(device, &kernel)?,
+            code,
+            limits,
+            default_dynamic_shared_bytes: portable.min(limits.dynamic_shared_bytes),
             hidden,
             hidden_offset: hidden_offset as usize,
             param_bytes: kernel.param_bytes() as usize,

@@ -4,7 +4,7 @@ use alloc::string::{String, ToString};
 
 use super::NodeHandle;
 use super::graph::{CaptureError, Mismatch};
-use crate::backend::{BackendError, FaultKind};
+use crate::backend::{BackendError, FaultKind, VendorError};
 use crate::image::ImageError;
 use crate::ptx::Diagnostic;
 
@@ -20,7 +20,7 @@ pub enum Error {
     OutOfMemory,
     #[error("the driver has not been initialised in this process")]
     NotInitialized,
-    #[error("a kernel cannot be compiled once the process has begun to exit")]
+    #[error("the process has begun to exit, and the libraries that the backend needs for this are gone")]
     Deinitialized,
     #[error("no backend could be started")]
     NoDevice,
@@ -44,6 +44,8 @@ pub enum Error {
     NotPermitted,
     #[error("the grid has more blocks than can be alive at once")]
     CooperativeLaunchTooLarge,
+    #[error("the device has no room for so many threads of this kernel in one block")]
+    OutOfResources,
     #[error("the device cannot reach the other's memory")]
     PeerAccessUnsupported,
     #[error("peer access is enabled already")]
@@ -78,6 +80,11 @@ pub enum Error {
     /// The PTX is wrong, or cannot be compiled.
     #[error("{0}")]
     InvalidPtx(String),
+    /// The backend's compiler refused a kernel, with this log.
+    #[error("{0}")]
+    Build(String),
+    #[error("{0}")]
+    Vendor(VendorError),
     #[error("{0} is not supported")]
     NotSupported(&'static str),
     /// A kernel failed. Its context answers with this until it is reset.
@@ -90,8 +97,9 @@ impl From<BackendError> for Error {
         match error {
             BackendError::OutOfMemory => Self::OutOfMemory,
             BackendError::Unsupported(what) => Self::NotSupported(what),
-            BackendError::Compile(cause) => Self::InvalidPtx(cause),
+            BackendError::Compile(log) => Self::Build(log),
             BackendError::Exiting => Self::Deinitialized,
+            BackendError::Vendor(error) => Self::Vendor(error),
         }
     }
 }

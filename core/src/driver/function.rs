@@ -6,7 +6,6 @@ use core::array;
 
 use hashbrown::HashSet;
 
-use super::attributes::{DEFAULT_BLOCK_SHARED_BYTES, MAX_BLOCK_SHARED_BYTES};
 use super::codes::codes;
 use super::compile::{Compiled, LazyKernel, Target};
 use super::error::require;
@@ -103,12 +102,12 @@ impl Settings {
     /// The most dynamic shared memory for a launch, whose own `mode` comes before the function's.
     pub fn dynamic_shared_limit(&self, compiled: &Compiled, mode: SharedMemoryMode) -> u32 {
         let own_mode = self.get(FunctionAttribute::SharedMemoryMode).and_then(|code| code.try_into().ok());
-        let portable = DEFAULT_BLOCK_SHARED_BYTES.saturating_sub(compiled.shared_bytes);
+        let portable = compiled.default_dynamic_shared_bytes;
         match own_mode.filter(|_| mode == SharedMemoryMode::Default).unwrap_or(mode) {
             SharedMemoryMode::Default => self.get(FunctionAttribute::MaxDynamicSharedSizeBytes).unwrap_or(portable),
             SharedMemoryMode::RequirePortable => portable,
             // The device has no oversized configuration.
-            _ => MAX_BLOCK_SHARED_BYTES - compiled.shared_bytes,
+            _ => compiled.limits.dynamic_shared_bytes,
         }
     }
 }
@@ -196,7 +195,8 @@ impl Driver {
         let set = settings.0[attribute as usize];
         let cluster = |axis: usize| lazy.entry().required_cluster.map(|size| size[axis]).or(settings.get(attribute));
         let value = match attribute {
-            MaxThreadsPerBlock => lazy.max_threads(),
+            MaxThreadsPerBlock if target.device.properties.vendor_compiler => compiled()?.limits.block_threads,
+            MaxThreadsPerBlock => lazy.max_threads(target.limits()),
             SharedSizeBytes => compiled()?.shared_bytes,
             ConstSizeBytes => {
                 let constants = lazy.program.globals().values().filter(|global| global.constant);
@@ -228,7 +228,7 @@ impl Driver {
         let number = value.cast_unsigned();
         match attribute {
             MaxDynamicSharedSizeBytes => {
-                require(number <= MAX_BLOCK_SHARED_BYTES - lazy.compiled(&target, &*self.host)?.shared_bytes)?;
+                require(number <= lazy.compiled(&target, &*self.host)?.limits.dynamic_shared_bytes)?;
             }
             PreferredSharedMemoryCarveout => check_carveout(value)?,
             RequiredClusterWidth | RequiredClusterHeight | RequiredClusterDepth => match value {

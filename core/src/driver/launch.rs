@@ -8,7 +8,7 @@ use alloc::vec;
 
 use hashbrown::HashSet;
 
-use super::attributes::{MAX_BLOCK, MAX_GRID};
+use super::attributes::{MAX_GRID, is_within};
 use super::backlog::Delay;
 use super::compile::LazyKernel;
 use super::context::Context;
@@ -19,7 +19,7 @@ use super::library::Libraries;
 use super::order::{Stream, StreamKey};
 use super::owned::Block;
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, Result, StreamHandle, Subject};
-use crate::backend::{Command, Launch, MemoryKind};
+use crate::backend::{Command, Launch, Limits, MemoryKind};
 use crate::heap;
 use crate::ptx::{Entry, Hidden};
 
@@ -40,12 +40,11 @@ impl Shape {
         Self { grid, block, dynamic_shared_bytes, cooperative: false, shared_memory: SharedMemoryMode::Default }
     }
 
-    fn check(&self, kernel: &LazyKernel) -> Result<()> {
-        let within = |sizes: [u32; 3], limits: [u32; 3]| (0..3).all(|axis| (1..=limits[axis]).contains(&sizes[axis]));
+    fn check(&self, kernel: &LazyKernel, limits: Limits) -> Result<()> {
         require(
-            within(self.grid, MAX_GRID)
-                && within(self.block, MAX_BLOCK)
-                && self.block.iter().product::<u32>() <= kernel.max_threads()
+            is_within(self.grid, MAX_GRID)
+                && limits.allow_block(self.block)
+                && self.block.iter().product::<u32>() <= kernel.max_threads(limits)
                 && kernel.entry().required_block.is_none_or(|required| required == self.block),
         )
     }
@@ -137,7 +136,7 @@ impl Driver {
         if !target.device.properties.cooperative {
             return Err(Error::NotSupported("a cooperative launch"));
         }
-        shape.check(&lazy)?;
+        shape.check(&lazy, target.limits())?;
         let resident = self.resident_blocks_of(function, shape)?;
         require(resident > 0)?;
         let most = u64::from(resident) * u64::from(target.device.properties.processors);
@@ -185,7 +184,7 @@ impl Driver {
             return Ok(None);
         };
 
-        shape.check(&function.lazy)?;
+        shape.check(&function.lazy, context.device.properties.limits)?;
         let Shape { grid, block, dynamic_shared_bytes, cooperative, shared_memory } = shape;
         if dynamic_shared_bytes > 0 {
             let settings = function.settings(libraries, context.device.index)?;
@@ -230,8 +229,11 @@ impl Driver {
         let is_local = self.lock().contexts.get(context)?.resources.modules.has_function(handle);
         let function = if is_local { handle } else { self.function_in(context, KernelHandle(handle.0))? };
         let View { lazy, target, .. } = self.view(Subject::Function(function))?;
-        shape.check(&lazy)?;
+        shape.check(&lazy, target.limits())?;
         let compiled = lazy.compiled(&target, &*self.host)?;
+        if shape.block.iter().product::<u32>() > compiled.limits.block_threads {
+            return Err(Error::OutOfResources);
+        }
         let specialised = compiled.code.specialise(shape.block);
         lazy.log_failure(&specialised, &*self.host);
         specialised?;

@@ -1,6 +1,5 @@
 //! A context's limits and cache preference.
 
-use super::attributes::MAX_THREAD_LOCAL_BYTES;
 use super::codes::codes;
 use super::context::Context;
 use super::device::Device;
@@ -104,7 +103,7 @@ impl Driver {
         let Context { resources, device, .. } = state.contexts.current(self.thread())?;
         match Limit::try_from(limit).or(Err(Error::UnsupportedLimit))? {
             Limit::StackSize => {
-                require(value <= MAX_THREAD_LOCAL_BYTES.into())?;
+                require(value <= device.properties.limits.local_bytes.into())?;
                 resources.limits.stack_bytes = (value as u32).next_multiple_of(16);
             }
             Limit::PrintfFifoSize => resources.limits.messages.set(value.max(MIN_BUFFER_BYTES), device)?,

@@ -1,6 +1,5 @@
 //! Modules: a library in one context, where it has its own variables and functions.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
@@ -12,7 +11,7 @@ use super::function::Function;
 use super::library::ThreadLimit;
 use super::owned::{Block, Queue};
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, LibraryHandle, ModuleHandle, Region, Result};
-use crate::backend::{Command, MemoryKind};
+use crate::backend::{MemoryKind, Transfer};
 use crate::ptx::{Global, GlobalId, Program};
 
 /// Where a module's variables lie.
@@ -191,17 +190,11 @@ fn create_variables(
 
 /// Gives variables their first contents.
 pub(super) fn initialise(globals: &[(GlobalId, &Global)], addresses: &Addresses, device: &Arc<Device>) -> Result<()> {
-    let queue = Queue::new(device)?;
-    let uploaded = globals.iter().try_for_each(|&(id, global)| {
+    let uploads = globals.iter().filter_map(|&(id, global)| {
         let bytes = global.initial_bytes(|target| addresses[target]).into_owned();
-        if bytes.is_empty() {
-            Ok(())
-        } else {
-            queue.submit(Command::Upload { to: addresses[id], from: Box::new(bytes) })
-        }
+        (!bytes.is_empty()).then(|| Transfer::upload(addresses[id], bytes))
     });
-    queue.synchronize();
-    uploaded
+    Queue::run(device, uploads)
 }
 
 /// Room for the variables, wherever the block starts.

@@ -1,29 +1,35 @@
 //! Occupancy: how many blocks fit a multiprocessor, by the limits that the device reports.
 
-use super::attributes::{
-    PROCESSOR_BLOCKS, PROCESSOR_SHARED_BYTES, PROCESSOR_THREADS, RESERVED_BLOCK_SHARED_BYTES, WARP_SIZE,
-};
+use alloc::sync::Arc;
+
+use super::attributes::{PROCESSOR_BLOCKS, PROCESSOR_THREADS, RESERVED_BLOCK_SHARED_BYTES, WARP_SIZE};
+use super::compile::Compiled;
 use super::error::require;
 use super::function::{SharedMemoryMode, View};
 use super::{Driver, Error, FunctionHandle, KernelHandle, LaunchOptions, Result, Shape, Subject};
 
 /// What a function asks of a multiprocessor.
 struct Demand {
-    max_threads: u32,
-    static_shared_bytes: u32,
+    compiled: Arc<Compiled>,
     max_dynamic_shared_bytes: u32,
     processors: u32,
+    processor_shared_bytes: u32,
 }
 
 impl Demand {
+    fn max_threads(&self) -> u32 {
+        self.compiled.limits.block_threads
+    }
+
     fn resident_blocks(&self, threads: u32, dynamic_shared_bytes: u64) -> u32 {
-        if threads > self.max_threads || dynamic_shared_bytes > self.max_dynamic_shared_bytes.into() {
+        if threads > self.max_threads() || dynamic_shared_bytes > self.max_dynamic_shared_bytes.into() {
             return 0;
         }
-        let shared_bytes = self.static_shared_bytes + dynamic_shared_bytes as u32 + RESERVED_BLOCK_SHARED_BYTES;
+        let shared_bytes = self.compiled.shared_bytes + dynamic_shared_bytes as u32 + RESERVED_BLOCK_SHARED_BYTES;
         (PROCESSOR_THREADS / threads.next_multiple_of(WARP_SIZE))
-            .min(PROCESSOR_SHARED_BYTES / shared_bytes)
+            .min(self.processor_shared_bytes / shared_bytes)
             .min(PROCESSOR_BLOCKS)
+            .min(self.compiled.code.resident_blocks(threads, dynamic_shared_bytes as u32).unwrap_or(u32::MAX))
     }
 }
 
@@ -45,7 +51,7 @@ impl Driver {
     ) -> Result<(u32, u32)> {
         let demand = self.demand(function, SharedMemoryMode::Default)?;
         require(thread_limit.cast_signed() >= 0)?;
-        let limit = if thread_limit == 0 { demand.max_threads } else { thread_limit.min(demand.max_threads) };
+        let limit = if thread_limit == 0 { demand.max_threads() } else { thread_limit.min(demand.max_threads()) };
         let fullest = (1..=limit.div_ceil(WARP_SIZE))
             .map(|warps| (warps * WARP_SIZE).min(limit))
             .map(|threads| (demand.resident_blocks(threads, dynamic_shared_bytes_for(threads)), threads))
@@ -58,7 +64,7 @@ impl Driver {
     pub fn available_shared_bytes(&self, function: FunctionHandle, blocks: u32, threads: u32) -> Result<u64> {
         let demand = self.demand(function, SharedMemoryMode::Default)?;
         require(threads.cast_signed() > 0 && (1..=demand.resident_blocks(threads, 0)).contains(&blocks))?;
-        let share = PROCESSOR_SHARED_BYTES / blocks - RESERVED_BLOCK_SHARED_BYTES - demand.static_shared_bytes;
+        let share = demand.processor_shared_bytes / blocks - RESERVED_BLOCK_SHARED_BYTES - demand.compiled.shared_bytes;
         Ok(share.min(demand.max_dynamic_shared_bytes).into())
     }
 
@@ -95,10 +101,10 @@ impl Driver {
         let View { lazy, target, settings } = self.view(Subject::Function(function))?;
         let compiled = lazy.compiled(&target, &*self.host)?;
         Ok(Demand {
-            max_threads: lazy.max_threads(),
-            static_shared_bytes: compiled.shared_bytes,
             max_dynamic_shared_bytes: settings.dynamic_shared_limit(&compiled, mode),
             processors: target.device.properties.processors,
+            processor_shared_bytes: target.limits().shared_bytes,
+            compiled,
         })
     }
 }

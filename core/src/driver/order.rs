@@ -36,7 +36,7 @@ pub(super) struct Stream {
     pub queue: Arc<Queue>,
     pub flags: StreamFlags,
     pub attributes: StreamAttributes,
-    /// Whether a kernel here may have faulted unnoticed.
+    /// Whether work here may have faulted unnoticed.
     pub may_fault: bool,
     /// Whether a kernel here may still write to the message buffer.
     pub may_print: bool,
@@ -122,6 +122,7 @@ impl Streams {
         }
         let legacy_turns = self.legacy_turns;
         let stream = self.get(key, device, handles)?;
+        stream.may_fault = true;
         if key == StreamKey::Legacy {
             let legacy = stream.queue.clone();
             for other in self.all.values_mut().filter(|other| other.ahead_of_legacy) {

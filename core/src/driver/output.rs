@@ -4,7 +4,6 @@
 //! writing to it. The context gives it up meanwhile, so a kernel that another thread launches gets a
 //! new one.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
@@ -14,7 +13,7 @@ use super::device::Device;
 use super::limits::Capacity;
 use super::owned::{Block, Queue};
 use super::{ContextHandle, Driver, Result};
-use crate::backend::{Command, HostSink, MemoryKind};
+use crate::backend::{Inbox, MemoryKind, Rows, Transfer};
 use crate::host::Host;
 use crate::messages::{self, HEADER_BYTES};
 use crate::sync::Mutex;
@@ -57,12 +56,10 @@ impl Resources {
 impl Driver {
     /// Prints messages. A buffer that was given up goes back empty. The lock must not be held.
     pub(super) fn print(&self, context: ContextHandle, Messages { buffer, are_complete }: Messages) -> Result<()> {
-        // A queue of its own, since one that has faulted copies nothing.
-        let queue = Queue::new(&buffer.block.device)?;
         if !are_complete {
-            return buffer.print_finished(&queue, &*self.host);
+            return buffer.print_finished(&*self.host);
         }
-        buffer.drain(&queue, &*self.host)?;
+        buffer.drain(&*self.host)?;
         if let Ok(context) = self.lock().contexts.get(context).and_then(|context| context.usable()) {
             context.resources.output.buffer.get_or_insert(buffer);
         }
@@ -81,48 +78,37 @@ impl Buffer {
         Ok(Arc::new(Self { block: Block::new(device, bytes, MemoryKind::Device)?, printed: Mutex::new(0) }))
     }
 
-    fn used_bytes(&self, queue: &Queue) -> Result<usize> {
-        let header = download(queue, self.block.address, HEADER_BYTES)?;
+    fn used_bytes(&self) -> Result<usize> {
+        let header = self.download(self.block.address, HEADER_BYTES)?;
         Ok(header.try_into().map_or(0, |header| messages::used_bytes(header, self.block.bytes as usize)))
     }
 
-    fn print_finished(&self, queue: &Queue, host: &dyn Host) -> Result<()> {
+    fn print_finished(&self, host: &dyn Host) -> Result<()> {
         let mut printed = self.printed.lock(host);
         let start = HEADER_BYTES + *printed;
-        let (address, unread) = (self.block.address + start as u64, self.used_bytes(queue)?.saturating_sub(start));
+        let (address, unread) = (self.block.address + start as u64, self.used_bytes()?.saturating_sub(start));
         if unread > 0 {
             // The first copy may have read a record's text before it was finished, and its kind after.
-            let finished = messages::finished_bytes(&download(queue, address, unread)?);
-            messages::print(&download(queue, address, finished)?, host);
+            let finished = messages::finished_bytes(&self.download(address, unread)?);
+            messages::print(&self.download(address, finished)?, host);
             *printed += finished;
         }
         Ok(())
     }
 
-    fn drain(&self, queue: &Queue, host: &dyn Host) -> Result<()> {
+    fn drain(&self, host: &dyn Host) -> Result<()> {
         let mut printed = self.printed.lock(host);
-        let used = self.used_bytes(queue)?;
+        let used = self.used_bytes()?;
         if used > 0 {
-            messages::drain(&download(queue, self.block.address, used)?, mem::take(&mut *printed), host);
-            queue.submit(Command::Fill { to: self.block.address, pattern: 0, width: 1, count: used as u64 })?;
-            queue.synchronize();
+            messages::drain(&self.download(self.block.address, used)?, mem::take(&mut *printed), host);
+            Queue::run(&self.block.device, [Transfer::clear(self.block.address, used as u64)])?;
         }
         Ok(())
     }
-}
 
-fn download(queue: &Queue, from: u64, bytes: usize) -> Result<Vec<u8>> {
-    // The copy has finished before the second lock, so neither spins.
-    struct Inbox(Arc<spin::Mutex<Vec<u8>>>);
-
-    impl HostSink for Inbox {
-        fn receive(self: Box<Self>, bytes: &[u8]) {
-            *self.0.lock() = bytes.into();
-        }
+    fn download(&self, from: u64, bytes: usize) -> Result<Vec<u8>> {
+        let inbox = Inbox::default();
+        let copy = (bytes > 0).then(|| inbox.download(Rows::linear(from, bytes as u64)));
+        Queue::run(&self.block.device, copy).map(|()| inbox.take())
     }
-
-    let received = Arc::new(spin::Mutex::default());
-    queue.submit(Command::Download { to: Box::new(Inbox(received.clone())), from, bytes: bytes as u64 })?;
-    queue.synchronize();
-    Ok(mem::take(&mut *received.lock()))
 }

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering;
 use super::device::Device;
 use super::errand::{Errand, Errands};
 use super::{Error, Result};
-use crate::backend::{CodeId, Command, EventId, Fault, MemoryKind, StreamId};
+use crate::backend::{CodeId, CodeLimits, Command, EventId, Fault, FaultKind, MemoryKind, StreamId, Transfer};
 use crate::ir;
 
 /// A backend's stream. It must be idle when it is dropped.
@@ -26,6 +26,15 @@ impl Queue {
 
     pub fn submit(&self, command: Command) -> Result<()> {
         Ok(self.device.backend.submit(self.id, command)?)
+    }
+
+    /// Runs transfers in a queue of their own, which waits for no stream and has had no fault.
+    pub fn run(device: &Arc<Device>, transfers: impl IntoIterator<Item = Transfer>) -> Result<()> {
+        let queue = Self::new(device)?;
+        let submitted = transfers.into_iter().try_for_each(|transfer| queue.submit(transfer.into()));
+        queue.synchronize();
+        let fault = queue.fault().map(|fault| fault.kind).or_else(|| device.backend.failure().map(FaultKind::Vendor));
+        fault.map_or(submitted, |fault| Err(Error::Fault(fault)))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -159,6 +168,14 @@ impl Code {
 
     pub fn specialise(&self, block: [u32; 3]) -> Result<()> {
         Ok(self.device.backend.specialise(self.id, block)?)
+    }
+
+    pub fn limits(&self) -> Option<CodeLimits> {
+        self.device.backend.code_limits(self.id)
+    }
+
+    pub fn resident_blocks(&self, threads: u32, dynamic_shared_bytes: u32) -> Option<u32> {
+        self.device.backend.resident_blocks(self.id, threads, dynamic_shared_bytes)
     }
 }
 

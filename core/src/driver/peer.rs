@@ -85,7 +85,7 @@ impl Driver {
 
     /// For each `CUatomicOperation`, the forms that are atomic between a device and the host.
     pub fn host_atomic_capabilities(&self, operations: &[u32], ordinal: i32) -> Result<Vec<u32>> {
-        atomic_capabilities(operations, self.device(ordinal)?.properties.host_memory)
+        atomic_capabilities(operations, self.device(ordinal)?.properties.host_atomics)
     }
 
     /// Lets the current context's kernels use the memory of `peer`, until either is reset.

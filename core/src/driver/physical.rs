@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use super::{Error, Result};
-use crate::backend::{Backend, Properties};
+use crate::backend::{Backend, Limits, Properties};
 
 /// The UUID of device 0. The others differ from it in the first group, by which users abbreviate.
 const FIRST_UUID: u128 = u128::from_be_bytes(*b"Cutover GPU \0\0\0\0");
@@ -27,6 +27,7 @@ impl PhysicalDevice {
     pub fn all(backends: &[Arc<dyn Backend>]) -> Vec<Self> {
         let device = |(number, backend): (u8, &Arc<dyn Backend>)| {
             let mut properties = backend.properties();
+            properties.limits = properties.limits.min(Limits::default());
             properties.memory_bytes /= backends.iter().filter(|other| Arc::ptr_eq(other, backend)).count() as u64;
             Self { number, properties, backend: backend.clone() }
         };

@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 
-use super::attributes::{MAX_BLOCK, MAX_BLOCK_SHARED_BYTES, MAX_BLOCK_THREADS};
 use super::error::require;
 use super::texture::as_argument;
 use super::{Arguments, Driver, FunctionHandle, ReferenceHandle, Result, Shape, StreamHandle};
@@ -21,16 +20,15 @@ pub(super) struct Steps {
 impl Driver {
     /// Sets the shape of a function's blocks.
     pub fn set_block_shape(&self, function: FunctionHandle, block: [u32; 3]) -> Result<()> {
-        self.with_steps(function, |steps| {
-            require(block.iter().zip(MAX_BLOCK).all(|(size, limit)| (1..=limit).contains(size)))?;
-            require(block.iter().product::<u32>() <= MAX_BLOCK_THREADS).map(|()| steps.block = block)
+        self.with_function(function, |function, target, _| {
+            require(target.limits().allow_block(block)).map(|()| function.steps.block = block)
         })
     }
 
     /// Sets the dynamic shared memory of a function's blocks.
     pub fn set_shared_size(&self, function: FunctionHandle, bytes: u32) -> Result<()> {
-        self.with_steps(function, |steps| {
-            require(bytes <= MAX_BLOCK_SHARED_BYTES).map(|()| steps.dynamic_shared_bytes = bytes)
+        self.with_function(function, |function, target, _| {
+            require(bytes <= target.limits().max_shared_bytes()).map(|()| function.steps.dynamic_shared_bytes = bytes)
         })
     }
 

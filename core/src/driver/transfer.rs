@@ -11,22 +11,19 @@ use super::context::Context;
 use super::error::require;
 use super::memory::{Allocations, PointerInfo};
 use super::{ContextFlags, Driver, Error, Result, StreamHandle};
-use crate::backend::{Command, HostBuffer, HostSink};
-
-/// Each row is a command, so a copy or fill with more is queued in parts, which the backlog paces.
-const MAX_ROWS: u64 = 1 << 16;
+use crate::backend::{HostBuffer, HostSink, Rows, Transfer};
 
 /// The caller's own memory: whatever lies in no allocation.
 ///
 /// The driver asks only for the rows of the copy at hand, and has finished with them when the
 /// call returns. A copy in a graph asks at each launch, and has them until that has finished.
 pub trait Pageable: Sync {
-    /// Lends bytes to read.
-    fn source(&self, address: u64, bytes: u64) -> Box<dyn HostBuffer>;
-    /// Lends bytes to write.
-    fn sink(&self, address: u64, bytes: u64) -> Box<dyn HostSink>;
-    /// Copies between two ranges, which may overlap.
-    fn copy(&self, to: u64, from: u64, bytes: u64);
+    /// Lends rows to read.
+    fn source(&self, rows: Rows) -> Box<dyn HostBuffer>;
+    /// Lends rows to write.
+    fn sink(&self, rows: Rows) -> Box<dyn HostSink>;
+    /// Copies between rows, as [`Transfer::Copy`] does.
+    fn copy(&self, to: Rows, from: Rows);
 }
 
 /// One end of a copy.
@@ -52,14 +49,15 @@ impl Place {
         Self { may_be_pageable: true, ..Self::device(address) }
     }
 
-    /// The address of one of the rows of `extent`, counted through all its slices.
-    fn row(self, index: u64, extent: Extent) -> u64 {
-        self.address + (index / extent.height * self.slice_rows + index % extent.height) * self.pitch
-    }
-
-    /// The place of the part of `extent` that starts at one of its rows.
-    fn at_row(self, index: u64, extent: Extent) -> Self {
-        Self { address: self.row(index, extent), ..self }
+    /// The rows that an extent has here. It has passed [`Self::span`].
+    fn rows(self, Extent { width, height, depth }: Extent) -> Rows {
+        // A distance that nothing is at has not been checked.
+        let slice_pitch = self.pitch.wrapping_mul(self.slice_rows);
+        match (height, depth) {
+            (1, 1) => Rows::linear(self.address, width),
+            (1, _) => Rows { height: depth, pitch: slice_pitch, ..Rows::linear(self.address, width) },
+            _ => Rows { start: self.address, width, height, depth, pitch: self.pitch, slice_pitch },
+        }
     }
 
     /// The bytes from the start of the first row to the end of the last. `extent` is not empty.
@@ -98,17 +96,6 @@ impl Extent {
         self.height * self.depth
     }
 
-    /// Its two halves, each after the index of its first row, if it has too many rows in `places`.
-    fn halves(self, places: &[Place]) -> Option<[(u64, Self); 2]> {
-        let Self { height, depth, .. } = self;
-        let [first, second] = if depth > 1 {
-            [depth / 2, depth.div_ceil(2)].map(|depth| Self { depth, ..self })
-        } else {
-            [height / 2, height.div_ceil(2)].map(|height| Self { height, ..self })
-        };
-        (self.joined(places).rows() > MAX_ROWS).then(|| [(0, first), (first.rows(), second)])
-    }
-
     /// The same bytes as one row, if the rows of all `places` have no gaps.
     fn joined(self, places: &[Place]) -> Self {
         let gapless = places
@@ -118,13 +105,10 @@ impl Extent {
     }
 }
 
-/// The length of a copy's rows, and where each goes to and comes from.
-pub(super) fn copy_rows(to: Place, from: Place, extent: Extent) -> (u64, impl ExactSizeIterator<Item = (u64, u64)>) {
+/// The rows that a copy writes and those that it reads.
+pub(super) fn copy_rows(to: Place, from: Place, extent: Extent) -> (Rows, Rows) {
     let extent = extent.joined(&[to, from]);
-    (
-        extent.width,
-        (0..extent.rows() as usize).map(move |row| (to.row(row as u64, extent), from.row(row as u64, extent))),
-    )
+    (to.rows(extent), from.rows(extent))
 }
 
 /// Which of a pair of calls, such as `cuMemcpy` and `cuMemcpyAsync`, was made.
@@ -163,9 +147,9 @@ impl Fill {
         Ok(Extent { width: count.checked_mul(self.bytes()).ok_or(Error::InvalidValue)?, height, depth: 1 })
     }
 
-    pub(super) fn commands(self, to: Place, extent: Extent) -> impl ExactSizeIterator<Item = Command> {
-        let ((pattern, width), (bytes, rows)) = (self.pattern_and_width(), copy_rows(to, to, extent));
-        rows.map(move |(to, _)| Command::Fill { to, pattern, width, count: bytes / self.bytes() })
+    pub(super) fn transfer(self, to: Place, extent: Extent) -> Transfer {
+        let (pattern, width) = self.pattern_and_width();
+        Transfer::Fill { to: to.rows(extent.joined(&[to])), pattern, width }
     }
 }
 
@@ -223,42 +207,31 @@ impl Driver {
             return self.capture(stream, self.copy_operation(handle, (to, from), extent, pageable, None)?);
         }
         let (target, source) = state.allocations.locate_copy((to, from), extent, context)?;
-        if let Some(halves) = extent.halves(&[to, from]) {
-            drop(guard);
-            return halves.into_iter().try_for_each(|(row, half)| {
-                self.copy((to.at_row(row, extent), from.at_row(row, extent)), half, stream, completion, pageable)
-            });
-        }
-        let (bytes, mut rows) = copy_rows(to, from, extent);
-        let to_stage = if source.is_none() { bytes * rows.len() as u64 } else { 0 };
+        let (to, from) = copy_rows(to, from, extent);
+        let to_stage = if source.is_none() { from.bytes() } else { 0 };
         let waits = joins_devices
             || target.is_none()
             || to_stage > BATCH_BYTES
             || must_wait(completion, context.flags, &[target, source]);
         let stream = self.enter(context, key)?;
-        let (delay, queue) = (stream.charge(rows.len() as u64, to_stage)?, stream.queue.clone());
+        let (delay, queue) = (stream.charge(1, to_stage)?, stream.queue.clone());
 
-        let mut submit = |command| state.allocations.submit(&queue, command);
-        let submitted = match (target, source) {
+        let transfer = match (target, source) {
             (None, None) => {
                 drop(guard);
-                self.wait_for(handle, &[queue])?;
-                rows.for_each(|(to, from)| pageable.copy(to, from, bytes));
-                return Ok(());
+                return self.wait_for(handle, &[queue]).map(|()| pageable.copy(to, from));
             }
-            (Some(_), None) => rows.try_for_each(|(to, from)| {
-                let lent = pageable.source(from, bytes);
-                submit(Command::Upload { to, from: if waits { lent } else { stage(lent.bytes())? } })
-            }),
-            (None, Some(_)) => {
-                rows.try_for_each(|(to, from)| submit(Command::Download { to: pageable.sink(to, bytes), from, bytes }))
+            (Some(_), None) => {
+                let lent = pageable.source(from);
+                Transfer::Upload { to, from: if waits { lent } else { stage(&*lent, from)? } }
             }
-            (Some(_), Some(_)) => rows.try_for_each(|(to, from)| submit(Command::Copy { to, from, bytes })),
+            (None, Some(_)) => Transfer::Download { to: pageable.sink(to), from },
+            (Some(_), Some(_)) => Transfer::Copy { to, from },
         };
+        state.allocations.submit(&queue, transfer)?;
         drop(guard);
         delay.serve();
-        // Even after a failure: the rows that were queued still borrow the caller's memory.
-        if waits { self.wait_for(handle, &[queue]).and(submitted) } else { submitted }
+        if waits { self.wait_for(handle, &[queue]) } else { Ok(()) }
     }
 
     /// Writes `count` elements in each of `height` rows, in the order of `stream`.
@@ -283,17 +256,10 @@ impl Driver {
             return self.capture(stream, self.fill_operation(handle, to, value, size)?);
         }
         let target = state.allocations.locate_fill(to, value, extent, context)?;
-        if let Some(halves) = extent.halves(&[to]) {
-            drop(guard);
-            return halves.into_iter().try_for_each(|(row, half)| {
-                self.fill(to.at_row(row, extent), value, (size.0, half.height), stream, completion)
-            });
-        }
         let waits = must_wait(completion, context.flags, &[Some(target)]);
-        let mut commands = value.commands(to, extent);
         let stream = self.enter(context, key)?;
-        let (delay, queue) = (stream.charge(commands.len() as u64, 0)?, stream.queue.clone());
-        commands.try_for_each(|command| state.allocations.submit(&queue, command))?;
+        let (delay, queue) = (stream.charge(1, 0)?, stream.queue.clone());
+        state.allocations.submit(&queue, value.transfer(to, extent))?;
         drop(guard);
         delay.serve();
         if waits { self.wait_for(handle, &[queue]) } else { Ok(()) }
@@ -308,9 +274,9 @@ fn must_wait(completion: Completion, flags: ContextFlags, ends: &[Option<Pointer
 }
 
 /// A private copy of bytes that the caller may change or free as soon as the call returns.
-fn stage(bytes: &[u8]) -> Result<Box<dyn HostBuffer>> {
+fn stage(lent: &dyn HostBuffer, rows: Rows) -> Result<Box<dyn HostBuffer>> {
     let mut staged = Vec::new();
-    staged.try_reserve_exact(bytes.len()).map_err(|_| Error::OutOfMemory)?;
-    staged.extend_from_slice(bytes);
+    staged.try_reserve_exact(rows.bytes() as usize).map_err(|_| Error::OutOfMemory)?;
+    rows.each().for_each(|(offset, _)| staged.extend_from_slice(lent.read(offset, rows.width as usize)));
     Ok(Box::new(staged))
 }

@@ -3,7 +3,6 @@
 //! The host or a running kernel can change a value at any time and tells nobody, so a wait is an
 //! errand that looks again and again, and sleeps in between.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::time::Duration;
 
@@ -12,7 +11,7 @@ use super::error::require;
 use super::memory::Allocations;
 use super::owned::Queue;
 use super::{ContextHandle, Driver, Error, Result, StreamHandle};
-use crate::backend::Command;
+use crate::backend::Transfer;
 use crate::ir::Type;
 
 const MAX_BATCH: usize = 255;
@@ -147,7 +146,7 @@ impl Driver {
             }
             ValueOperation::Write { address, value } => {
                 let bytes = value.bits_and_type().0.to_le_bytes()[..value.bytes()].to_vec();
-                allocations.submit(queue, Command::Upload { to: address, from: Box::new(bytes) })
+                allocations.submit(queue, Transfer::upload(address, bytes))
             }
             ValueOperation::Barrier => Ok(()),
         })

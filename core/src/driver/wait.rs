@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use super::context::Context;
 use super::owned::Queue;
 use super::{ContextHandle, Driver, Result};
+use crate::backend::{Fault, FaultKind};
 
 impl Driver {
     /// Waits for all of a context's work.
@@ -43,14 +44,22 @@ impl Driver {
         outcome.and(printed)
     }
 
-    /// Looks over a context's streams, and makes the first fault among them the context's.
+    /// Looks over a context's streams, and makes the first fault among them, or else its device's
+    /// failure, the context's.
     pub(super) fn sweep(&self, context: &mut Context) {
         let resources = &mut context.resources;
-        let Some(fault) = resources.streams.sweep().filter(|_| resources.fault.is_none()) else { return };
-        match fault.line {
-            Some(line) => self.host.log(format_args!("{fault}, at line {line} of its PTX")),
-            None => self.host.log(format_args!("{fault}")),
+        let fault = resources.streams.sweep();
+        if resources.fault.is_some() {
+            return;
         }
-        resources.fault = Some(fault.kind);
+        match &fault {
+            Some(fault @ Fault { line: Some(line), .. }) => {
+                self.host.log(format_args!("{fault}, at line {line} of its PTX"));
+            }
+            Some(fault) => self.host.log(format_args!("{fault}")),
+            None => {}
+        }
+        let failure = || context.device.backend.failure().map(FaultKind::Vendor);
+        resources.fault = fault.map(|fault| fault.kind).or_else(failure);
     }
 }

@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use cutover_core::backend::FaultKind;
 use cutover_core::driver::{Driver, Error, Result};
 
 use crate::host::Linux;
@@ -116,8 +117,11 @@ fn report(function: &str, error: Error) -> Status {
     if error != Error::NotReady {
         log::add(Level::Error, format_args!("{function}: {error}"));
     }
+    let is_vendors = matches!(error, Error::Vendor(_) | Error::Fault(FaultKind::Vendor(_)));
     // In a forked child, the lock on what has been logged may be held for ever.
-    if !is_forked() && matches!(error, Error::NotSupported(_) | Error::NoBinary(_) | Error::Deinitialized) {
+    if !is_forked()
+        && (is_vendors || matches!(error, Error::NotSupported(_) | Error::NoBinary(_) | Error::Deinitialized))
+    {
         Linux.log_once(&error);
     }
     Status::of(&error)

@@ -31,6 +31,7 @@ impl Status {
             Error::NotFound => Self::NOT_FOUND,
             Error::NotReady => Self::NOT_READY,
             Error::CooperativeLaunchTooLarge => Self::COOPERATIVE_LAUNCH_TOO_LARGE,
+            Error::OutOfResources => Self::LAUNCH_OUT_OF_RESOURCES,
             Error::NotPermitted => Self::NOT_PERMITTED,
             Error::PeerAccessUnsupported => Self::PEER_ACCESS_UNSUPPORTED,
             Error::PeerAccessAlreadyEnabled => Self::PEER_ACCESS_ALREADY_ENABLED,
@@ -54,8 +55,11 @@ impl Status {
             Error::UpdateFailure(_) => Self::GRAPH_EXEC_UPDATE_FAILURE,
             Error::InvalidImage(_) => Self::INVALID_IMAGE,
             Error::NoBinary(_) => Self::NO_BINARY_FOR_GPU,
-            Error::InvalidPtx(_) => Self::INVALID_PTX,
+            Error::InvalidPtx(_) | Error::Build(_) => Self::INVALID_PTX,
             Error::NotSupported(_) => Self::NOT_SUPPORTED,
+            Error::Vendor(error) | Error::Fault(FaultKind::Vendor(error)) => Some(Self(error.code))
+                .filter(|&code| code != Self::SUCCESS && code.describe().is_some())
+                .unwrap_or(Self::UNKNOWN),
             Error::Fault(FaultKind::IllegalAddress) => Self::ILLEGAL_ADDRESS,
             Error::Fault(FaultKind::MisalignedAddress) => Self::MISALIGNED_ADDRESS,
             Error::Fault(FaultKind::Trap(Trap::Assertion)) => Self::ASSERT,

@@ -15,7 +15,7 @@ pub fn tests() -> Vec<Test> {
         test(bad_parameters_add_no_node),
         test(kernel_attributes_outlast_new_parameters),
         test(copy_and_fill_nodes_work_on_rows),
-        our_test(a_node_has_only_so_many_separate_rows),
+        test(a_node_takes_millions_of_separate_rows).only_on(ONCE),
         test(host_nodes_call_their_function),
         test(batch_nodes_wait_and_write),
         test(event_nodes_name_their_event),
@@ -144,18 +144,13 @@ fn copy_and_fill_nodes_work_on_rows() {
     assert_eq!(target.read::<u8>(), [0, 1, 2, 0, 0, 1, 2, 0]);
 }
 
-fn a_node_has_only_so_many_separate_rows() {
-    const MOST: u64 = 1 << 22;
-    let (scene, graph, mut node) = (Scene::new(), new_graph(), 0u64);
-    let (buffer, context) = (Buffer::zeroed(2 * MOST as usize + 2), scene.context.0);
-    let rows = |width, height| FillParams { pitch: 2, element_bytes: 1, width, height, ..fill(buffer, 0) };
-    let side = Side { pitch: 2, ..on_device(buffer) };
-    let copy = CopyParams { from: side, to: side, extent: [1, MOST + 1, 1] };
-    fails!(NOT_SUPPORTED, cuGraphAddMemcpyNode(&mut node, graph, 0, 0, &copy, context));
-    fails!(NOT_SUPPORTED, cuGraphAddMemsetNode(&mut node, graph, 0, 0, &rows(1, MOST + 1), context));
-    ok!(cuGraphAddMemsetNode(&mut node, graph, 0, 0, &rows(1, MOST), context));
-    ok!(cuGraphAddMemsetNode(&mut node, graph, 0, 0, &rows(2, MOST + 1), context));
-    assert_eq!(nodes(graph).len(), 2);
+fn a_node_takes_millions_of_separate_rows() {
+    const ROWS: u64 = 1 << 21;
+    let (scene, graph, buffer) = (Scene::new(), new_graph(), Buffer::zeroed(2 * ROWS as usize));
+    let rows = FillParams { pitch: 2, element_bytes: 1, width: 1, height: ROWS, ..fill(buffer, 7) };
+    get!(u64, cuGraphAddMemsetNode(graph, 0, 0, &rows, scene.context.0));
+    scene.run(instantiate(graph));
+    assert!(buffer.read::<u16>().iter().all(|&pair| pair == 7));
 }
 
 fn host_nodes_call_their_function() {

@@ -8,7 +8,7 @@ mod word;
 
 use std::{ptr, slice};
 
-use cutover_core::backend::queue::Transfer;
+use cutover_core::backend::Transfer;
 
 pub(crate) use aliased::Aliased;
 pub(crate) use heap::Heap;
@@ -21,22 +21,24 @@ pub(crate) use word::load_word;
 /// Its device ranges must lie inside live allocations.
 pub(crate) unsafe fn transfer(transfer: Transfer) {
     let at = |address: u64| ptr::with_exposed_provenance_mut::<u8>(address as usize);
-    // SAFETY: the caller's promise. Only empty ranges may be null, and those make no slice.
-    // `ptr::copy` allows overlap, which an upload from pinned memory can have too.
+    let bytes = transfer.rows().width as usize;
+    // SAFETY: the caller's promise. `ptr::copy` allows overlap, which an upload from pinned memory can have too.
     unsafe {
         match transfer {
-            Transfer::Upload { to, from } => word::store(at(to), from.bytes()),
-            Transfer::Download { to, bytes: 0, .. } => to.receive(&[]),
-            Transfer::Download { to, from, bytes } => to.receive(slice::from_raw_parts(at(from), bytes as usize)),
-            Transfer::Copy { to, from, bytes } => ptr::copy(at(from), at(to), bytes as usize),
-            Transfer::Fill { count: 0, .. } => {}
-            Transfer::Fill { to, pattern, width, count } => {
-                let ([a, b, c, d], count) = (pattern.to_le_bytes(), count as usize);
-                match width {
-                    1 => at(to).write_bytes(a, count),
-                    2 => slice::from_raw_parts_mut(at(to).cast(), count).fill([a, b]),
-                    _ => slice::from_raw_parts_mut(at(to).cast(), count).fill([a, b, c, d]),
-                }
+            Transfer::Upload { to, from } => {
+                to.each().for_each(|(offset, row)| word::store(at(row), from.read(offset, bytes)))
+            }
+            Transfer::Download { mut to, from } => {
+                from.each().for_each(|(offset, row)| to.write(offset, slice::from_raw_parts(at(row), bytes)));
+            }
+            Transfer::Copy { to, from } => to.each_from(from).for_each(|(to, from)| ptr::copy(at(from), at(to), bytes)),
+            Transfer::Fill { to, pattern, width } => {
+                let [a, b, c, d] = pattern.to_le_bytes();
+                to.each().for_each(|(_, row)| match width {
+                    1 => at(row).write_bytes(a, bytes),
+                    2 => slice::from_raw_parts_mut(at(row).cast(), bytes / 2).fill([a, b]),
+                    _ => slice::from_raw_parts_mut(at(row).cast(), bytes / 4).fill([a, b, c, d]),
+                });
             }
         }
     }

@@ -235,10 +235,8 @@ fn wants_help(grid: &Grid) -> bool {
 }
 
 fn transfer_bytes(command: &Command) -> u64 {
-    match *command {
-        Command::Upload { ref from, .. } => from.bytes().len() as u64,
-        Command::Download { bytes, .. } | Command::Copy { bytes, .. } => bytes,
-        Command::Fill { width, count, .. } => count.saturating_mul(width.into()),
+    match command {
+        Command::Transfer(transfer) => transfer.rows().bytes(),
         Command::Launch(_) | Command::Wait(_) => 0,
     }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 use std::{fmt, ptr, slice, thread};
 
-use cutover_core::backend::{Backend, CodeId, Command, FaultKind, HostSink, Launch, MemoryKind, StreamId};
+use cutover_core::backend::{Backend, CodeId, Command, FaultKind, Inbox, Launch, MemoryKind, Rows, StreamId, Transfer};
 use cutover_core::host::{Channel, Host};
 
 use crate::Cpu;
@@ -157,29 +157,21 @@ fn eventually(condition: impl Fn() -> bool) {
     }
 }
 
-struct Sink(std::sync::mpsc::Sender<Vec<u8>>);
-
-impl HostSink for Sink {
-    fn receive(self: Box<Self>, bytes: &[u8]) {
-        self.0.send(bytes.to_vec()).unwrap();
-    }
-}
-
 #[test]
 fn copies_and_fills_run_in_order() {
     let Bench { cpu, stream } = &Bench::new(2);
     let at = cpu.allocate(16, MemoryKind::Device).unwrap();
-    let (sender, received) = std::sync::mpsc::channel();
-    for command in [
-        Command::Upload { to: at, from: Box::new(vec![1, 2, 3, 4]) },
-        Command::Copy { to: at + 1, from: at, bytes: 4 },
-        Command::Fill { to: at + 5, pattern: 0x0d0c_0b0a, width: 1, count: 1 },
-        Command::Fill { to: at + 6, pattern: 0x0d0c_0b0a, width: 2, count: 2 },
-        Command::Fill { to: at + 10, pattern: 0x0d0c_0b0a, width: 4, count: 1 },
-        Command::Download { to: Box::new(Sink(sender)), from: at, bytes: 16 },
+    let (inbox, row) = (Inbox::default(), |offset, bytes| Rows::linear(at + offset, bytes));
+    for transfer in [
+        Transfer::upload(at, vec![1, 2, 3, 4]),
+        Transfer::Copy { to: row(1, 4), from: row(0, 4) },
+        Transfer::Fill { to: row(5, 1), pattern: 0x0d0c_0b0a, width: 1 },
+        Transfer::Fill { to: row(6, 4), pattern: 0x0d0c_0b0a, width: 2 },
+        Transfer::Fill { to: row(10, 4), pattern: 0x0d0c_0b0a, width: 4 },
+        inbox.download(row(0, 16)),
     ] {
-        cpu.submit(*stream, command).unwrap();
+        cpu.submit(*stream, transfer.into()).unwrap();
     }
     cpu.wait(cpu.record(*stream).unwrap());
-    assert_eq!(received.try_recv().unwrap(), [1, 1, 2, 3, 4, 10, 10, 11, 10, 11, 10, 11, 12, 13, 0, 0]);
+    assert_eq!(inbox.take(), [1, 1, 2, 3, 4, 10, 10, 11, 10, 11, 10, 11, 12, 13, 0, 0]);
 }

@@ -91,7 +91,7 @@ fn another_stream_proceeds_while_a_kernel_spins_on_every_thread() {
     bench.launch(&bench.kernel(SPIN), 4, [started.address(), flag.0.address()]);
     eventually(|| started.read() == [2]);
     let other = bench.cpu.create_stream().unwrap();
-    bench.cpu.submit(other, Command::Fill { to: flag.0.address(), pattern: 1, width: 4, count: 1 }).unwrap();
+    bench.cpu.submit(other, Transfer::upload(flag.0.address(), vec![1, 0, 0, 0]).into()).unwrap();
     eventually(|| bench.cpu.is_idle(bench.stream));
     assert_eq!(started.read(), [4]);
 }

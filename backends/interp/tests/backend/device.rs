@@ -1,10 +1,10 @@
 //! An interpreter with one stream, and short ways to use it.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, mpsc};
 use std::{fmt, thread};
 
-use cutover_core::backend::{Backend, Command, Fault, HostSink, Launch, MemoryKind, StreamId};
+use cutover_core::backend::{Backend, Command, Fault, Inbox, Launch, MemoryKind, Rows, StreamId};
 use cutover_core::host::{Channel, Host};
 use cutover_core::ir;
 use cutover_interp::Interpreter;
@@ -38,14 +38,6 @@ impl Host for BareHost {
     fn print(&self, _: Channel, _: &[u8]) {}
 }
 
-struct Sink(mpsc::Sender<Vec<u8>>);
-
-impl HostSink for Sink {
-    fn receive(self: Box<Self>, bytes: &[u8]) {
-        self.0.send(bytes.to_vec()).unwrap();
-    }
-}
-
 pub struct Device {
     pub backend: Interpreter,
     pub stream: StreamId,
@@ -64,8 +56,8 @@ impl Device {
         self.backend.allocate(bytes, MemoryKind::Device).unwrap()
     }
 
-    pub fn submit(&self, command: Command) {
-        self.backend.submit(self.stream, command).unwrap();
+    pub fn submit(&self, command: impl Into<Command>) {
+        self.backend.submit(self.stream, command.into()).unwrap();
     }
 
     /// A launch of [`kernel`] with that body.
@@ -80,10 +72,10 @@ impl Device {
     }
 
     pub fn bytes(&self, from: u64, bytes: u64) -> Result<Vec<u8>, Fault> {
-        let (sender, receiver) = mpsc::channel();
-        self.submit(Command::Download { to: Box::new(Sink(sender)), from, bytes });
+        let inbox = Inbox::default();
+        self.submit(inbox.download(Rows::linear(from, bytes)));
         self.backend.synchronize(self.stream);
-        receiver.try_recv().map_err(|_| self.backend.fault(self.stream).unwrap())
+        Some(inbox.take()).filter(|bytes| !bytes.is_empty()).ok_or_else(|| self.backend.fault(self.stream).unwrap())
     }
 
     pub fn words(&self, from: u64, count: u32) -> Result<Vec<u32>, Fault> {

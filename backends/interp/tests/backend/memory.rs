@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cutover_core::backend::{Backend, BackendError, Command, FaultKind, MemoryKind};
+use cutover_core::backend::{Backend, BackendError, FaultKind, MemoryKind, Rows, Transfer};
 use cutover_interp::Interpreter;
 
 use crate::device::{BareHost, Device, MEMORY_BYTES};
@@ -12,7 +12,7 @@ fn the_limit_holds_and_freed_memory_comes_back_zeroed() {
     let device = Device::isolated();
     let all = device.allocate(MEMORY_BYTES);
     assert_eq!(device.backend.allocate(1, MemoryKind::Device), Err(BackendError::OutOfMemory));
-    device.submit(Command::Fill { to: all, pattern: 1, width: 1, count: MEMORY_BYTES });
+    device.submit(Transfer::Fill { to: Rows::linear(all, MEMORY_BYTES), pattern: 1, width: 1 });
     device.backend.synchronize(device.stream);
     device.backend.free(all);
     let again = device.allocate(MEMORY_BYTES);
@@ -52,14 +52,15 @@ fn transfers_of_any_alignment_and_overlap_match_a_byte_array() {
     let mut model: Vec<u8> = (0..5001_u32).map(|index| (index * 7 + index / 251) as u8).collect();
     let base = device.allocate(model.len() as u64);
     let at = |offset: usize| base + offset as u64;
-    device.submit(Command::Upload { to: base, from: Box::new(model.clone()) });
-    for (to, from, bytes) in [(3, 0, 4000), (1, 14, 4987), (9, 10, 3), (4000, 5, 1001), (5001, 0, 0)] {
-        device.submit(Command::Copy { to: at(to), from: at(from), bytes: bytes as u64 });
+    let row = |offset, bytes: usize| Rows::linear(at(offset), bytes as u64);
+    device.submit(Transfer::upload(base, model.clone()));
+    for (to, from, bytes) in [(3, 0, 4000), (1, 14, 4987), (9, 10, 3), (4000, 5, 1001)] {
+        device.submit(Transfer::Copy { to: row(to, bytes), from: row(from, bytes) });
         model.copy_within(from..from + bytes, to);
         assert_eq!(device.bytes(at(to), bytes as u64).unwrap(), model[to..][..bytes]);
     }
     for (to, width, count) in [(5, 1, 2), (14, 2, 601), (2004, 4, 300)] {
-        device.submit(Command::Fill { to: at(to), pattern: 0x0403_0201, width: width as u8, count: count as u64 });
+        device.submit(Transfer::Fill { to: row(to, width * count), pattern: 0x0403_0201, width: width as u8 });
         model[to..][..width * count].copy_from_slice(&[1, 2, 3, 4][..width].repeat(count));
     }
     assert_eq!(device.bytes(base, model.len() as u64).unwrap(), model);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 
-use cutover_core::backend::{Backend, Command, MemoryKind};
+use cutover_core::backend::{Backend, MemoryKind, Transfer};
 use cutover_interp::Interpreter;
 
 use crate::device::{BareHost, Device, MEMORY_BYTES};
@@ -30,7 +30,7 @@ fn another_stream_can_release_a_spinning_kernel() {
 
         let release = match by_kernel {
             true => device.launch_of("store.global.release [out], 5:b32", [1; 3], [1; 3], flags),
-            false => Command::Fill { to: flags, pattern: 5, width: 4, count: 1 },
+            false => Transfer::upload(flags, vec![5, 0, 0, 0]).into(),
         };
         device.backend.submit(device.backend.create_stream().unwrap(), release).unwrap();
         assert_eq!(device.words(flags, 3), Ok(vec![5, 1, 5]));

@@ -9,24 +9,15 @@ mod streams;
 #[cfg(test)]
 mod tests;
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 pub use signal::{Epoch, Signal};
 use streams::{Entry, Streams};
 
-use super::{BackendError, Command, EventId, Fault, HostBuffer, HostSink, Launch, StreamId};
+use super::{BackendError, Command, EventId, Fault, Launch, StreamId, Transfer};
 use crate::host::Host;
 use crate::sync::{Guard, Mutex};
-
-/// A [`Command`] that moves or sets bytes.
-pub enum Transfer {
-    Upload { to: u64, from: Box<dyn HostBuffer> },
-    Download { to: Box<dyn HostSink>, from: u64, bytes: u64 },
-    Copy { to: u64, from: u64, bytes: u64 },
-    Fill { to: u64, pattern: u32, width: u8, count: u64 },
-}
 
 /// What an executor runs. `L` is the backend's own form of a launch.
 pub enum Work<L> {
@@ -110,12 +101,8 @@ impl<L> Queue<L> {
         command: Command,
         prepare: impl FnOnce(Launch) -> Result<L, BackendError>,
     ) -> Result<(), BackendError> {
-        let transfer = |transfer| Entry::Ready(Work::Transfer(transfer));
         let entry = match command {
-            Command::Upload { to, from } => transfer(Transfer::Upload { to, from }),
-            Command::Download { to, from, bytes } => transfer(Transfer::Download { to, from, bytes }),
-            Command::Copy { to, from, bytes } => transfer(Transfer::Copy { to, from, bytes }),
-            Command::Fill { to, pattern, width, count } => transfer(Transfer::Fill { to, pattern, width, count }),
+            Command::Transfer(transfer) => Entry::Ready(Work::Transfer(transfer)),
             Command::Launch(launch) => Entry::Ready(Work::Launch(prepare(launch)?)),
             Command::Wait(event) => self.mark_of(event).map_or(Entry::Over, Entry::Wait),
         };

@@ -13,7 +13,7 @@ use hashbrown::HashMap;
 
 use super::plan::Plan;
 use super::{CopyWork, FillWork, InstantiateFlags, KernelWork, Operation, ValuesWork};
-use crate::backend::Command;
+use crate::backend::Transfer;
 use crate::driver::backlog::Delay;
 use crate::driver::context::Context;
 use crate::driver::error::require;
@@ -31,7 +31,7 @@ type Lane = (ContextHandle, StreamKey);
 enum Action<'a> {
     /// Goes on in another lane, once the work so far has finished.
     Switch(Lane),
-    Submit(Command),
+    Transfer(Transfer),
     Kernel(Prepared),
     Values(&'a [ValueOperation]),
     Host(&'a HostFunction),
@@ -147,12 +147,12 @@ impl Driver {
             }
             Operation::Copy(work) => {
                 let (target, source) = state.allocations.locate_copy((work.to, work.from), work.extent, context)?;
-                copy_actions(work, [target.is_none(), source.is_none()], actions)?;
+                actions.push(copy_action(work, [target.is_none(), source.is_none()])?);
             }
             &Operation::Fill(FillWork { to, value, size, .. }) => {
                 let extent = value.extent(size)?;
                 state.allocations.locate_fill(to, value, extent, context)?;
-                actions.extend(value.commands(to, extent).map(Action::Submit));
+                actions.push(Action::Transfer(value.transfer(to, extent)));
             }
             Operation::Values(ValuesWork { batch, .. }) => {
                 ValueOperation::check_all(batch, &mut state.allocations, context)?;
@@ -204,7 +204,7 @@ impl Driver {
                     next_queue.wait_for_any(&Arc::new(queue.mark()?))?;
                     (lane, queue) = (next, next_queue);
                 }
-                Action::Submit(command) => state.allocations.submit(&queue, command)?,
+                Action::Transfer(transfer) => state.allocations.submit(&queue, transfer)?,
                 Action::Kernel(prepared) => prepared.submit(self.stream_of(state, lane)?)?,
                 Action::Values(batch) => self.queue_value_operations(lane.0, &queue, batch, &mut state.allocations)?,
                 Action::Host(function) => self.queue_host_function(lane.0, &queue, function.clone())?,
@@ -236,23 +236,17 @@ impl Driver {
     }
 }
 
-/// The actions of a copy, given whether its target and its source are in no allocation now.
-fn copy_actions(work: &CopyWork, pageable_ends: [bool; 2], actions: &mut Vec<Action<'_>>) -> Result<()> {
+/// The action of a copy, given whether its target and its source are in no allocation now.
+fn copy_action(work: &CopyWork, pageable_ends: [bool; 2]) -> Result<Action<'static>> {
     // An allocation that has been freed must not be taken for the caller's own memory.
     if pageable_ends.iter().zip(work.pageable_ends).any(|(&is, was)| is && !was) {
         return Err(Error::InvalidValue);
     }
-    let (pageable, (bytes, rows)) = (work.pageable, copy_rows(work.to, work.from, work.extent));
-    if pageable_ends == [true, true] {
-        actions.push(Action::Errand(Box::new(move || rows.for_each(|(to, from)| pageable.copy(to, from, bytes)))));
-        return Ok(());
-    }
-    actions.extend(rows.map(|(to, from)| {
-        Action::Submit(match pageable_ends {
-            [true, _] => Command::Download { to: pageable.sink(to, bytes), from, bytes },
-            [_, true] => Command::Upload { to, from: pageable.source(from, bytes) },
-            _ => Command::Copy { to, from, bytes },
-        })
-    }));
-    Ok(())
+    let (pageable, (to, from)) = (work.pageable, copy_rows(work.to, work.from, work.extent));
+    Ok(match pageable_ends {
+        [true, true] => Action::Errand(Box::new(move || pageable.copy(to, from))),
+        [true, false] => Action::Transfer(Transfer::Download { to: pageable.sink(to), from }),
+        [false, true] => Action::Transfer(Transfer::Upload { to, from: pageable.source(from) }),
+        [false, false] => Action::Transfer(Transfer::Copy { to, from }),
+    })
 }

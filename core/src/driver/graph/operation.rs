@@ -8,14 +8,10 @@ use super::GraphAllocation;
 use super::attributes::Attributes;
 use crate::driver::compile::LazyKernel;
 use crate::driver::error::require;
-use crate::driver::transfer::copy_rows;
 use crate::driver::{
-    Arguments, ContextHandle, Driver, Error, EventHandle, Extent, Fill, FunctionHandle, GraphHandle, HostFunction,
+    Arguments, ContextHandle, Driver, EventHandle, Extent, Fill, FunctionHandle, GraphHandle, HostFunction,
     KernelHandle, Pageable, Place, PointerInfo, Result, Shape, Subject, ValueOperation,
 };
-
-/// Each row with a gap after it is a command, and a launch prepares all its commands at once.
-const MAX_ROWS: usize = 1 << 22;
 
 /// Something of the caller's that the driver only keeps and hands back.
 pub type Memo = Arc<dyn Any + Send + Sync>;
@@ -129,13 +125,6 @@ impl Operation {
     }
 }
 
-fn check_rows(to: Place, from: Place, extent: Extent) -> Result<()> {
-    if copy_rows(to, from, extent).1.len() > MAX_ROWS {
-        return Err(Error::NotSupported("a node that copies or fills more than 4,194,304 separate rows"));
-    }
-    Ok(())
-}
-
 /// The device that an allocation is on, unless it is host memory.
 fn device_of(allocation: PointerInfo) -> Option<i32> {
     (!allocation.region.is_host()).then_some(allocation.device)
@@ -186,7 +175,6 @@ impl Driver {
         let context = state.contexts.or_current(context, self.thread())?.usable()?;
         require(!extent.is_empty())?;
         let ends = <[_; 2]>::from(state.allocations.locate_copy((to, from), extent, context)?);
-        check_rows(to, from, extent)?;
         Ok(Operation::Copy(CopyWork {
             context: context.handle,
             to,
@@ -213,7 +201,6 @@ impl Driver {
         let extent = value.extent(size)?;
         require(!extent.is_empty())?;
         let device = device_of(state.allocations.locate_fill(to, value, extent, context)?);
-        check_rows(to, to, extent)?;
         Ok(Operation::Fill(FillWork { context: context.handle, to, value, size, device }))
     }
 

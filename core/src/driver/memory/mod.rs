@@ -151,7 +151,8 @@ pub(super) fn attribute(device: &Device, attribute: DeviceAttribute) -> Option<u
     let properties = &device.properties;
     let supported = match attribute {
         CanMapHostMemory | HostNumaMemoryPoolsSupported | HostMemoryPoolsSupported => properties.host_memory,
-        ManagedMemory | ConcurrentManagedAccess => properties.managed_memory,
+        ManagedMemory => properties.managed_memory,
+        ConcurrentManagedAccess => properties.concurrent_managed,
         CanUseHostPointerForRegisteredMem | HostRegisterSupported | ReadOnlyHostRegisterSupported => {
             properties.registered_memory
         }

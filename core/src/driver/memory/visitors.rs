@@ -8,7 +8,7 @@ use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 
 use super::Allocations;
-use crate::backend::Command;
+use crate::backend::Transfer;
 use crate::driver::Result;
 use crate::driver::owned::{Marker, Queue};
 
@@ -58,13 +58,11 @@ impl Allocations {
     }
 
     /// Queues a copy or a fill that has been checked.
-    pub(in crate::driver) fn submit(&mut self, queue: &Arc<Queue>, command: Command) -> Result<()> {
-        if let Command::Upload { to, .. } | Command::Copy { to, .. } | Command::Fill { to, .. } = command {
-            self.visit(to, queue);
+    pub(in crate::driver) fn submit(&mut self, queue: &Arc<Queue>, transfer: Transfer) -> Result<()> {
+        self.visit(transfer.rows().start, queue);
+        if let Transfer::Copy { from, .. } = transfer {
+            self.visit(from.start, queue);
         }
-        if let Command::Download { from, .. } | Command::Copy { from, .. } = command {
-            self.visit(from, queue);
-        }
-        queue.submit(command)
+        queue.submit(transfer.into())
     }
 }

@@ -1,6 +1,5 @@
 //! Texture and surface objects.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 use zerocopy::IntoBytes;
@@ -8,7 +7,7 @@ use zerocopy::IntoBytes;
 use super::array::{ArrayFlags, as_argument};
 use super::resource::Image;
 use super::{Resource, Sampling, View};
-use crate::backend::{Command, MemoryKind};
+use crate::backend::{MemoryKind, Transfer};
 use crate::driver::device::Device;
 use crate::driver::error::require;
 use crate::driver::owned::{Block, Queue};
@@ -98,8 +97,6 @@ impl Driver {
 /// Puts a descriptor in device memory, by a queue of its own, so that every stream sees it and none is waited for.
 pub(super) fn upload(device: &Arc<Device>, descriptor: &Descriptor) -> Result<Block> {
     let bytes = descriptor.as_bytes().to_vec();
-    let (block, queue) = (Block::new(device, bytes.len() as u64, MemoryKind::Device)?, Queue::new(device)?);
-    queue.submit(Command::Upload { to: block.address, from: Box::new(bytes) })?;
-    queue.synchronize();
-    Ok(block)
+    let block = Block::new(device, bytes.len() as u64, MemoryKind::Device)?;
+    Queue::run(device, [Transfer::upload(block.address, bytes)]).map(|()| block)
 }

@@ -3,7 +3,6 @@
 //! Each change makes a new descriptor, and a launch gets the address of the one that holds when it is queued. An old
 //! one is freed once the work that was queued before the change has finished, so a change waits for no kernel.
 
-use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use hashbrown::HashMap;
@@ -14,7 +13,7 @@ use super::binding::{Binding, Setting};
 use super::limits::ALIGNMENT;
 use super::object::upload;
 use super::resource::{Image, Resource};
-use crate::backend::Command;
+use crate::backend::Transfer;
 use crate::driver::context::Context;
 use crate::driver::error::require;
 use crate::driver::order::StreamKey;
@@ -230,8 +229,8 @@ impl Driver {
         let busy = streams.queues().filter(|queue| !queue.is_idle());
         let queued = busy.map(|queue| queue.mark()).collect::<Result<_>>()?;
         if let (true, Ok((_, descriptor))) = (variable.is_in_initialiser, &uploaded) {
-            let upload = Command::Upload { to: variable.address, from: Box::new(descriptor.as_bytes().to_vec()) };
-            streams.enter(StreamKey::Legacy, &context.device, &self.handles)?.queue.submit(upload)?;
+            let upload = Transfer::upload(variable.address, descriptor.as_bytes().to_vec());
+            streams.enter(StreamKey::Legacy, &context.device, &self.handles)?.queue.submit(upload.into())?;
         }
         context.resources.textures.references.replace(variable.address, uploaded.map(|(block, _)| block), queued);
         Ok(())

@@ -144,7 +144,7 @@ impl JitOptions {
         }
         self.info.append("");
         self.error.append(&outcome.as_ref().err().map(Error::to_string).unwrap_or_default());
-        if let Err(Error::InvalidPtx(cause) | Error::InvalidImage(cause)) = &outcome
+        if let Err(Error::InvalidPtx(cause) | Error::Build(cause) | Error::InvalidImage(cause)) = &outcome
             && !self.has_error_log()
         {
             Linux.log(format_args!("cannot load a module: {cause}"));

@@ -2,7 +2,7 @@
 
 use std::{ptr, slice};
 
-use cutover_core::backend::{HostBuffer, HostSink};
+use cutover_core::backend::{HostBuffer, HostSink, Rows};
 use cutover_core::driver::graph::CopyWork;
 use cutover_core::driver::{
     ArrayHandle, Completion, ContextHandle, Driver, Error, Extent, Fill, Pageable, Place, Result, StreamHandle,
@@ -353,36 +353,43 @@ impl Side {
 pub(super) struct CallerMemory;
 
 impl Pageable for CallerMemory {
-    fn source(&self, address: u64, bytes: u64) -> Box<dyn HostBuffer> {
-        Box::new(Lent { address: address as usize, len: bytes as usize })
+    fn source(&self, rows: Rows) -> Box<dyn HostBuffer> {
+        Box::new(Lent(rows))
     }
 
-    fn sink(&self, address: u64, bytes: u64) -> Box<dyn HostSink> {
-        Box::new(Lent { address: address as usize, len: bytes as usize })
+    fn sink(&self, rows: Rows) -> Box<dyn HostSink> {
+        Box::new(Lent(rows))
     }
 
-    fn copy(&self, to: u64, from: u64, bytes: u64) {
-        // SAFETY: the caller has lent both ranges for this copy.
-        unsafe { ptr::copy(from as *const u8, to as *mut u8, bytes as usize) }
+    fn copy(&self, to: Rows, from: Rows) {
+        for (target, source) in to.each_from(from) {
+            // SAFETY: the caller has lent both rows for this copy.
+            unsafe { ptr::copy(source as *const u8, target as *mut u8, to.width as usize) }
+        }
     }
 }
 
-/// A range of [`CallerMemory`].
-struct Lent {
-    address: usize,
-    len: usize,
+/// Rows of [`CallerMemory`].
+struct Lent(Rows);
+
+impl Lent {
+    /// The address of some bytes, which must be in one row.
+    fn locate(&self, offset: u64, bytes: usize) -> *mut u8 {
+        assert!(offset < self.0.bytes() && bytes as u64 <= self.0.width - offset % self.0.width);
+        self.0.address(offset) as *mut u8
+    }
 }
 
 impl HostBuffer for Lent {
-    fn bytes(&self) -> &[u8] {
-        // SAFETY: the range is lent for reading until its copy has finished.
-        unsafe { slice::from_raw_parts(self.address as *const u8, self.len) }
+    fn read(&self, offset: u64, bytes: usize) -> &[u8] {
+        // SAFETY: the rows are lent for reading until their copy has finished.
+        unsafe { slice::from_raw_parts(self.locate(offset, bytes), bytes) }
     }
 }
 
 impl HostSink for Lent {
-    fn receive(self: Box<Self>, bytes: &[u8]) {
-        // SAFETY: the range is lent for writing until its copy has finished.
-        unsafe { ptr::copy(bytes.as_ptr(), self.address as *mut u8, bytes.len().min(self.len)) }
+    fn write(&mut self, offset: u64, bytes: &[u8]) {
+        // SAFETY: the rows are lent for writing until their copy has finished.
+        unsafe { ptr::copy(bytes.as_ptr(), self.locate(offset, bytes.len()), bytes.len()) }
     }
 }

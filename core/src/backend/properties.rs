@@ -1,0 +1,74 @@
+//! What a device can do.
+
+use alloc::string::String;
+
+use crate::ir::{MAX_BLOCK_THREADS, Native};
+
+/// What a device tells about itself. The default has no ability that is optional.
+#[derive(Clone, Debug, Default)]
+pub struct Properties {
+    /// The name that programs see.
+    pub name: String,
+    /// How much memory can be allocated.
+    pub memory_bytes: u64,
+    /// How many multiprocessors programs see.
+    pub processors: u32,
+    /// What a kernel may take.
+    pub limits: Limits,
+    /// Whether [`MemoryKind::Host`](super::MemoryKind::Host) can be allocated.
+    pub host_memory: bool,
+    /// Whether all of a kernel's atomics on that memory are atomic with the host's.
+    pub host_atomics: bool,
+    /// Whether [`MemoryKind::Managed`](super::MemoryKind::Managed) can be allocated.
+    pub managed_memory: bool,
+    /// Whether the host may use that memory while kernels run.
+    pub concurrent_managed: bool,
+    /// Whether it has [`Backend::register`](super::Backend::register).
+    pub registered_memory: bool,
+    /// Whether a [`Launch`](super::Launch) can be cooperative.
+    pub cooperative: bool,
+    /// Whether a [`Kernel`](crate::ir::Kernel) may have procedures.
+    pub procedures: bool,
+    /// The richer operations that a kernel may have.
+    pub native: &'static [Native],
+    /// Whether it has gates and [`Backend::peek`](super::Backend::peek).
+    pub value_waits: bool,
+    /// Whether kernels go through a vendor's compiler, which may refuse one that is valid.
+    pub vendor_compiler: bool,
+}
+
+/// The limits that differ by device. The defaults are those of compute capability 8.6, and no device has more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Threads in a block.
+    pub block_threads: u32,
+    /// A block's shared memory, with the kilobyte that Cutover keeps for itself.
+    pub shared_bytes: u32,
+    /// A thread's local memory.
+    pub local_bytes: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { block_threads: MAX_BLOCK_THREADS, shared_bytes: 100 << 10, local_bytes: 512 << 10 }
+    }
+}
+
+impl Limits {
+    pub(crate) fn min(self, other: Self) -> Self {
+        Self {
+            block_threads: self.block_threads.min(other.block_threads),
+            shared_bytes: self.shared_bytes.min(other.shared_bytes),
+            local_bytes: self.local_bytes.min(other.local_bytes),
+        }
+    }
+}
+
+/// What one compiled kernel can be launched with, where that may be less than its device allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CodeLimits {
+    /// Threads in a block.
+    pub block_threads: u32,
+    /// Shared memory beyond its own.
+    pub dynamic_shared_bytes: u32,
+}
