@@ -15,6 +15,7 @@ Parts (the first five are the default):
   cuda-12.9, cuda-13.2      nvcc and the CUDA runtime, from conda-forge
   cudart-11.8, cudart-13.5  the shared CUDA runtime alone, from PyPI
   clang-22                  clang, from conda-forge, set up to use cuda-12.9
+  clang-tools-22            clang-offload-bundler, from conda-forge
   rocm-6.3                  AMD's HIP runtime and comgr, and LLVM's tools, from conda-forge
   rocm-7                    the same runtime and comgr with a glibc of their own, from Debian's experimental suite
   intel-opencl, pocl        the benchmark's OpenCL runtimes, from conda-forge
@@ -58,6 +59,7 @@ install_part() {
         cudart-11.8) install "$1" from_pypi nvidia-cuda-runtime-cu11==11.8.89 ;;
         cudart-13.5) install "$1" from_pypi nvidia-cuda-runtime==13.5.76 ;;
         clang-22) install "$1" clang_with_cuda clang-22=22.1.0 ;;
+        clang-tools-22) install "$1" from_conda_forge clang-tools=22.1.0 ;;
         rocm-6.3) install "$1" from_conda_forge hip-runtime-amd=6.3.3 rocm-comgr=6.3.3 llvm-tools=19 ;;
         rocm-7) install "$1" from_debian_experimental libamdhip64-7 libamd-comgr3 ;;
         intel-opencl) install "$1" from_conda_forge intel-opencl-rt=2026.2.0 ;;

@@ -17,7 +17,7 @@ pub use properties::{CodeLimits, Limits, Properties};
 pub use transfer::{HostBuffer, HostSink, Inbox, Rows, Transfer};
 pub use virtual_memory::{Access, PhysicalId, VirtualMemory};
 
-use crate::ir::{Kernel, Trap, Type};
+use crate::ir::{Kernel, Trap, Type, simt};
 
 /// An ordered queue of commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -173,6 +173,12 @@ pub trait Backend: Send + Sync {
 
     /// Makes a kernel ready to launch.
     fn compile(&self, kernel: &Kernel) -> Result<CodeId, BackendError>;
+
+    /// Makes the kernels of a file that `cutover compile` wrote ready to launch, and gives an id for each, in order.
+    /// Core has checked that the file is for this device and has them. Each id is released by itself.
+    fn load(&self, _file: &[u8], _kernels: &[(&str, simt::Layout)]) -> Result<Vec<CodeId>, BackendError> {
+        Err(BackendError::Unsupported("loading compiled code on this backend"))
+    }
 
     /// Does any compiling that blocks of one shape need. Core calls this with no lock held before
     /// it first launches the shape, so that [`Backend::submit`] is always quick.

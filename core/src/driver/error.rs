@@ -107,7 +107,9 @@ impl From<BackendError> for Error {
 impl From<ImageError> for Error {
     fn from(error: ImageError) -> Self {
         match error {
-            ImageError::NoPtx { .. } => Self::NoBinary(error.to_string()),
+            ImageError::NoPtx { .. } | ImageError::Compiled(_) | ImageError::Foreign(_) => {
+                Self::NoBinary(error.to_string())
+            }
             ImageError::File(_) => Self::OutOfMemory,
             _ => Self::InvalidImage(error.to_string()),
         }

@@ -1,6 +1,6 @@
-//! The codecs of fatbin entries.
+//! The codecs of fatbin entries and of offload bundles.
 //!
-//! A stream must give exactly the length that its entry states. Decoding stops soon after passing
+//! A stream must give exactly the length that its header states. Decoding stops soon after passing
 //! that length, and a short stream cannot claim memory that it could never fill.
 
 use alloc::vec;
@@ -51,7 +51,11 @@ fn unpack_lz4(packed: &[u8], max_len: usize) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-fn unpack_zstd(mut packed: &[u8], max_len: usize) -> Option<Vec<u8>> {
+pub(super) fn unpack_zlib(packed: &[u8], max_len: usize) -> Option<Vec<u8>> {
+    miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(packed, max_len).ok()
+}
+
+pub(super) fn unpack_zstd(mut packed: &[u8], max_len: usize) -> Option<Vec<u8>> {
     // A new decoder's buffer grows with its output, whatever window the frame asks for.
     let mut decoder = FrameDecoder::new();
     decoder.set_max_window_size(decoder.max_window_size().max(max_len as u64));

@@ -6,13 +6,9 @@ use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, SectionHeader};
 
+use super::elf::{self, HEADER_LEN};
 use super::{ImageError, Limits, Unit};
 
-pub(super) const MAGIC: u32 = u32::from_le_bytes(*b"\x7fELF");
-pub(super) const HEADER_LEN: usize = size_of::<FileHeader64<LE>>();
-
-/// Where the machine's number lies, in both classes of ELF.
-const MACHINE_AT: usize = 18;
 const EM_CUDA: u16 = 190;
 
 /// How the names of the sections with PTX start. Relocatable code has a number after it, and a cubin
@@ -21,7 +17,7 @@ const PTX_SECTION: &[u8] = b".nv_debug_ptx_txt";
 
 fn header(start: &[u8]) -> Result<&FileHeader64<LE>, ImageError> {
     let header = start.get(..HEADER_LEN).ok_or(ImageError::Truncated("ELF header"))?;
-    if !header[MACHINE_AT..].starts_with(&EM_CUDA.to_le_bytes()) {
+    if !matches!(elf::type_and_machine(header), Some((_, EM_CUDA))) {
         return Err(ImageError::HostElf);
     }
     FileHeader64::parse(header).map_err(|_| ImageError::Malformed("ELF class or version"))
@@ -29,11 +25,7 @@ fn header(start: &[u8]) -> Result<&FileHeader64<LE>, ImageError> {
 
 /// The length of the cubin that begins with `start`. One of its two header tables comes last.
 pub(super) fn measure(start: &[u8]) -> Result<u64, ImageError> {
-    let header = header(start)?;
-    let end = |offset: u64, size: u16, count: u16| offset.saturating_add(u64::from(size) * u64::from(count));
-    let segments = end(header.e_phoff(LE), header.e_phentsize(LE), header.e_phnum(LE));
-    let sections = end(header.e_shoff(LE), header.e_shentsize(LE), header.e_shnum(LE));
-    Ok(segments.max(sections).max(HEADER_LEN as u64))
+    header(start).map(elf::end_of_tables)
 }
 
 /// The contents of the sections of an ELF file whose names start with `prefix`.

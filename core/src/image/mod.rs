@@ -2,20 +2,28 @@
 //!
 //! Input is untrusted. No image causes a panic, or more work and memory than [`Limits`] allows.
 //! [`locate`] finds the bytes behind a bare pointer, and [`select_ptx`] takes the PTX out of them.
+//! Code that is compiled for a GPU already has readers of its own: [`amdgpu`], [`bundle`], [`spirv`] and [`zebin`].
 
+pub mod amdgpu;
+pub mod bundle;
 mod compression;
 mod cubin;
+pub mod elf;
 pub mod fatbin;
+mod fields;
 mod host;
 mod pointer;
+pub mod spirv;
 #[cfg(test)]
 mod tests;
 mod writer;
+pub mod zebin;
 
 use alloc::borrow::Cow;
 use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::fmt;
 
 use embedded_io::Read;
 use zerocopy::{FromBytes, IntoBytes};
@@ -33,28 +41,62 @@ pub enum Kind {
     Wrapper,
     /// Versions of one module for several targets.
     Fatbin,
-    /// Machine code in an ELF file.
+    /// NVIDIA's machine code, or any ELF file that is none of the next two.
     Cubin,
+    /// AMD's machine code.
+    Amdgpu,
+    /// Intel's machine code.
+    Zebin,
+    /// Clang's container for the code of several targets, plain or compressed.
+    Bundle,
+    /// A SPIR-V module.
+    Spirv,
     /// Text.
     Ptx,
 }
 
 impl Kind {
-    /// Tells by the first four bytes. What has no known magic number counts as text.
+    /// Tells by the first 24 bytes. What has no known magic number counts as text.
     pub fn of(start: &[u8]) -> Self {
         match start.first_chunk().copied().map(u32::from_le_bytes) {
             Some(pointer::WRAPPER_MAGIC) => Self::Wrapper,
             Some(fatbin::MAGIC) => Self::Fatbin,
-            Some(cubin::MAGIC) => Self::Cubin,
+            Some(elf::MAGIC) => match elf::type_and_machine(start) {
+                Some((_, amdgpu::MACHINE)) => Self::Amdgpu,
+                Some((zebin::OLD_TYPE, _) | (_, zebin::MACHINE)) => Self::Zebin,
+                _ => Self::Cubin,
+            },
+            Some(spirv::MAGIC) => Self::Spirv,
+            _ if bundle::has_magic(start) => Self::Bundle,
             _ => Self::Ptx,
         }
+    }
+
+    /// Whether it is compiled for a GPU that is not NVIDIA's, and so holds no PTX.
+    pub fn is_compiled(self) -> bool {
+        matches!(self, Self::Amdgpu | Self::Zebin | Self::Bundle | Self::Spirv)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Wrapper => "a fatbin's wrapper",
+            Self::Fatbin => "a fatbin",
+            Self::Cubin => "a cubin",
+            Self::Amdgpu => "an AMDGPU code object",
+            Self::Zebin => "a zebin",
+            Self::Bundle => "an offload bundle",
+            Self::Spirv => "a SPIR-V module",
+            Self::Ptx => "PTX",
+        })
     }
 }
 
 /// How much an image may ask of the loader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// The largest image, as stored.
+    /// The largest image, as stored, and the largest bundle when unpacked.
     pub image_bytes: usize,
     /// The most PTX in one program, unpacked.
     pub ptx_bytes: usize,
@@ -88,18 +130,31 @@ pub struct Unit<'data> {
     pub ptx: Cow<'data, [u8]>,
 }
 
-/// Why an image gave no PTX. Each message is one line.
+/// Why an image cannot be used. Each message is one line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ImageError {
     /// The image is sound, but holds nothing that can be translated.
     #[error("the binary holds no PTX, and only PTX can be translated: rebuild it with the nvcc flag {flag}")]
     NoPtx { flag: String },
+    #[error("the image is {0}, which holds no PTX")]
+    Compiled(Kind),
+    /// The image is sound, but `cutover compile` did not write it.
+    #[error("the image is {0} that `cutover compile` did not write, so its kernels cannot be launched as CUDA's")]
+    Foreign(Kind),
     #[error("the program has more than {MAX_UNITS} units")]
     TooManyUnits,
     #[error("the image is cut short in its {0}")]
     Truncated(&'static str),
     #[error("the image has a bad {0}")]
     Malformed(&'static str),
+    /// The field is named as in its format's specification. The offset is from the start of the file that was read.
+    #[error("the image has a bad `{field}` at offset {offset:#x}")]
+    BadField { field: &'static str, offset: usize },
+    /// The offset is that of the structure that lacks the field.
+    #[error("the image has no `{field}` in the structure at offset {offset:#x}")]
+    MissingField { field: &'static str, offset: usize },
+    #[error("a compressed bundle of version 1 does not state its size, so it can be loaded only from a file")]
+    NoLength,
     #[error("the image is an ELF file for a host, not PTX, a fatbin or a cubin")]
     HostElf,
     #[error("the {what} is larger than the limit of {limit} bytes")]
@@ -126,6 +181,7 @@ pub fn select_ptx<'data>(
             Kind::Fatbin => fatbin::units(image, compute_capability, limits)?,
             Kind::Cubin => cubin::units(image, limits)?,
             Kind::Wrapper => return Err(ImageError::Malformed("start: a wrapper's pointers mean nothing in a file")),
+            kind @ (Kind::Amdgpu | Kind::Zebin | Kind::Bundle | Kind::Spirv) => return Err(ImageError::Compiled(kind)),
         };
         if found.is_empty() {
             return Err(ImageError::NoPtx { flag: "-lineinfo, or with -ptx in place of -cubin".into() });

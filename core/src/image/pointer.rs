@@ -10,7 +10,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::fatbin::{self, Entries, EntryKind};
-use super::{ImageError, Kind, Limits, cubin, read, within};
+use super::{ImageError, Kind, Limits, bundle, cubin, elf, read, spirv, within};
 
 pub(super) const WRAPPER_MAGIC: u32 = 0x4662_43b1;
 
@@ -39,15 +39,25 @@ pub trait Memory {
     fn bytes(&self, address: u64, len: usize) -> Option<&[u8]>;
 }
 
-/// The images at `address`: a fatbin, a cubin, or text without its NUL. For a wrapper, they are the
+/// The images at `address`: a file of some [`Kind`], or text without its NUL. For a wrapper, they are the
 /// fatbins that have the wrapper's PTX: one for each unit.
 pub fn locate<'m>(memory: &'m impl Memory, address: u64, limits: &Limits) -> Result<Vec<&'m [u8]>, ImageError> {
     let reader = Reader { memory, limits };
     // No magic number holds a NUL, so this stops in time at the end of a very short text.
-    let image = match Kind::of(reader.text(address, MAGIC_LEN)?) {
+    let mut start = reader.text(address, MAGIC_LEN)?;
+    if Kind::of(start) == Kind::Cubin {
+        start = reader.bytes(address, elf::HEADER_LEN)?;
+    } else if bundle::MAGIC.starts_with(start) {
+        start = reader.text(address, bundle::MAGIC.len())?;
+    }
+    let first = |len| reader.sized(address, len);
+    let image = match Kind::of(start) {
         Kind::Wrapper => return reader.unwrap(address),
         Kind::Fatbin => reader.fatbin(address)?,
-        Kind::Cubin => reader.sized(address, cubin::measure(reader.bytes(address, cubin::HEADER_LEN)?)?)?,
+        Kind::Cubin => first(cubin::measure(start)?)?,
+        Kind::Amdgpu | Kind::Zebin => first(elf::measure(first)?)?,
+        Kind::Bundle => first(bundle::measure(first)?)?,
+        Kind::Spirv => first(spirv::measure(first)?)?,
         Kind::Ptx => {
             let text = reader.text(address, limits.ptx_bytes.saturating_add(1))?;
             within(text.len() as u64, limits.ptx_bytes, "PTX")?;

@@ -123,7 +123,8 @@ fn saturate(offset: u64) -> usize {
     usize::try_from(offset).unwrap_or(usize::MAX)
 }
 
-fn range(bytes: &[u8], offset: u64, len: u64) -> Result<&[u8], Error> {
+/// `len` bytes at `offset`.
+pub(crate) fn range(bytes: &[u8], offset: u64, len: u64) -> Result<&[u8], Error> {
     bytes.get(saturate(offset)..).and_then(|rest| rest.get(..saturate(len))).ok_or(Error::OutOfRange)
 }
 

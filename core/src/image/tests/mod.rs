@@ -1,3 +1,10 @@
+mod amdgpu;
+mod bundle;
+mod objects;
+mod spirv;
+mod toolchains;
+mod zebin;
+
 use alloc::string::ToString;
 use alloc::vec::Vec;
 use alloc::{format, vec};
