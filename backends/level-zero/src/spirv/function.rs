@@ -6,11 +6,12 @@ use cranelift_entity::SecondaryMap;
 use cutover_core::ir::cfg::Cfg;
 use cutover_core::ir::loops::Loops;
 use cutover_core::ir::{
-    self, Access, Binary, Block, Callee, Edge, Kernel, Order, Space, Terminator, Value, WARP_LANES,
+    self, Access, Binary, Block, Callee, Edge, Kernel, Order, Space, Special, Terminator, Value, WARP_LANES,
 };
 use rspirv::dr::Operand;
-use rspirv::spirv::{Capability, ExecutionMode, ExecutionModel, Op, Scope, StorageClass, Word};
+use rspirv::spirv::{Capability, ExecutionMode, ExecutionModel, Op, Scope, Word};
 
+use super::addresses::{Addresses, Part};
 use super::code::{Code, Phi};
 use super::memory::{Place, scope_of};
 use super::module::{Data, Module, Ty, Val};
@@ -45,8 +46,12 @@ struct Translator<'a> {
     thread: Thread,
     function: &'a ir::Function,
     procedures: &'a HashMap<Callee, Word>,
+    order: Vec<Block>,
+    addresses: Addresses<'a>,
     labels: SecondaryMap<Block, Word>,
     values: SecondaryMap<Value, Option<Val>>,
+    /// What is left of values without their known [`Part`].
+    rests: HashMap<Value, Val>,
     phis: HashMap<Value, Phi>,
     /// Each block parameter's value on each edge, with the label that the edge leaves.
     incoming: Vec<(Value, Word, Val)>,
@@ -54,30 +59,29 @@ struct Translator<'a> {
 
 impl<'a> Translator<'a> {
     fn new(code: Code<'a>, thread: Thread, function: &'a ir::Function, procedures: &'a HashMap<Callee, Word>) -> Self {
-        let (labels, values, phis, incoming) = Default::default();
-        Self { code, thread, function, procedures, labels, values, phis, incoming }
+        let order = Loops::new(&Cfg::new(function)).order().to_vec();
+        let addresses = Addresses::new(function, &order);
+        let (labels, values, rests, phis, incoming) = Default::default();
+        Self { code, thread, function, procedures, order, addresses, labels, values, rests, phis, incoming }
     }
 
     fn translate(mut self, arguments: &[Val]) {
-        let function = self.function;
-        let loops = Loops::new(&Cfg::new(function));
-        loops.order().iter().for_each(|&block| self.labels[block] = self.code.new_id());
+        let (function, order) = (self.function, std::mem::take(&mut self.order));
+        order.iter().for_each(|&block| self.labels[block] = self.code.new_id());
         for (&param, &argument) in function.blocks[function.entry()].params.iter().zip(arguments) {
             self.values[param] = Some(argument);
+            self.note_rest(param);
         }
-        for &block in loops.order() {
+        for block in order {
             let data = &function.blocks[block];
             if block != function.entry() {
                 self.code.begin(self.labels[block]);
-                for &param in &data.params {
-                    let phi = self.code.phi(function.ty(param).into());
-                    self.values[param] = Some(phi.value);
-                    self.phis.insert(param, phi);
-                }
+                self.block_params(&data.params);
             }
             for &value in &data.body {
                 self.code.line = function.values[value].line;
                 self.values[value] = self.instruction(value);
+                self.note_rest(value);
             }
             self.code.line = data.end_line;
             self.terminator(&data.end);
@@ -99,6 +103,53 @@ impl<'a> Translator<'a> {
     fn bits(&mut self, value: Value) -> Val {
         let value = self.get(value);
         self.code.as_bits(value)
+    }
+
+    /// The base of an address, unless that is the value itself.
+    fn inherited_base(&self, value: Value) -> Option<Value> {
+        match self.addresses.part(value) {
+            Some(Part::Base(base)) if base != value => Some(base),
+            _ => None,
+        }
+    }
+
+    /// The phi of an address with a base holds only the rest.
+    fn block_params(&mut self, params: &[Value]) {
+        self.phis.extend(params.iter().map(|&param| (param, self.code.phi(self.function.ty(param).into()))));
+        for &param in params {
+            let phi = self.phis[&param].value;
+            if let Some(base) = self.inherited_base(param) {
+                let base = self.bits(base);
+                self.values[param] = Some(self.code.op(Op::IAdd, base, phi));
+                self.rests.insert(param, phi);
+            } else {
+                self.values[param] = Some(phi);
+                self.note_rest(param);
+            }
+        }
+    }
+
+    fn rest(&mut self, value: Value) -> Val {
+        self.rests.get(&value).copied().unwrap_or_else(|| self.bits(value))
+    }
+
+    /// Computes a value's rest. The consumer's optimiser removes whichever of the two goes unused.
+    fn note_rest(&mut self, value: Value) {
+        let rest = match (self.addresses.part(value), self.function.op(value)) {
+            (None, _) => return,
+            (Some(Part::Base(base)), &ir::Op::Binary(_, a, b)) if base != value => {
+                let [address, step] = self.addresses.terms(a, b);
+                let (rest, step) = (self.rest(address), self.bits(step));
+                self.code.op(Op::IAdd, rest, step)
+            }
+            (Some(Part::Stride(_)), &ir::Op::Binary(kind, a, b)) => {
+                let (a, b) = (self.rest(a), self.rest(b));
+                self.code.binary(kind, a, b)
+            }
+            // It is a base, or `tid.x`.
+            _ => self.code.constant(self.function.ty(value).into(), 0),
+        };
+        self.rests.insert(value, rest);
     }
 
     fn terminator(&mut self, end: &Terminator) {
@@ -129,7 +180,7 @@ impl<'a> Translator<'a> {
     /// Gives the label of the edge's target.
     fn pass_arguments(&mut self, edge: &Edge) -> Word {
         for (&param, &argument) in self.function.blocks[edge.target].params.iter().zip(&edge.arguments) {
-            let argument = self.bits(argument);
+            let argument = if self.inherited_base(param).is_some() { self.rest(argument) } else { self.bits(argument) };
             self.incoming.push((param, self.code.label(), argument));
         }
         self.labels[edge.target]
@@ -217,14 +268,38 @@ impl<'a> Translator<'a> {
     }
 
     fn place(&mut self, access: Access, ty: Ty) -> Place {
-        let address = self.bits(access.address);
-        let start = if access.space == Space::Global {
-            self.code.value(Op::ConvertUToPtr, Ty::I8.pointer(StorageClass::CrossWorkgroup), [address])
-        } else {
-            self.code.advance(self.thread.start_of(access.space), address)
-        };
-        let offset = self.code.constant(Ty::I32, access.offset as u64);
-        let pointer = self.code.advance(start, offset);
-        Place::new(self.code.retype(pointer, ty), access.order, access.scope)
+        let pointer =
+            if access.space == Space::Global { self.in_device(access, ty) } else { self.in_space(access, ty) };
+        Place::new(pointer, access.order, access.scope)
+    }
+
+    /// The part that may vary is one last step, since a vectoriser follows neither a cast of a sum nor a chain of steps.
+    fn in_device(&mut self, Access { address, offset, .. }: Access, ty: Ty) -> Val {
+        let inherited = self.inherited_base(address);
+        let base = self.bits(inherited.unwrap_or(address));
+        let (start, offset) = (self.code.global(base), self.code.constant(Ty::I32, offset as u64));
+        let mut pointer = self.code.advance(start, offset);
+        if inherited.is_some() {
+            pointer = self.code.advance(pointer, self.rests[&address]);
+        }
+        self.code.retype(pointer, ty)
+    }
+
+    /// Where threads reach consecutive elements, the last step says so.
+    fn in_space(&mut self, Access { space, address, offset, .. }: Access, ty: Ty) -> Val {
+        let is_in_a_row = space == Space::Shared && self.addresses.part(address) == Some(Part::Stride(ty.bits() / 8));
+        let address = if is_in_a_row { self.rest(address) } else { self.bits(address) };
+        let mut steps = vec![address, self.code.constant(Ty::I32, offset as u64)];
+        // The IR's sum wraps, and a pointer's does not. Only so large an offset can tell.
+        if offset.unsigned_abs() >= 1 << 30 {
+            steps = vec![self.code.op(Op::IAdd, steps[0], steps[1])];
+        }
+        let pointer = steps.into_iter().fold(self.thread.start_of(space), |from, step| self.code.advance(from, step));
+        let pointer = self.code.retype(pointer, ty);
+        if !is_in_a_row {
+            return pointer;
+        }
+        let column = self.thread.special(&mut self.code, Special::ThreadX);
+        self.code.advance(pointer, column)
     }
 }

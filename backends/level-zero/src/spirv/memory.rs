@@ -90,6 +90,11 @@ impl Code<'_> {
         self.effect(Op::MemoryBarrier, operands);
     }
 
+    /// A pointer to the byte at an address in device memory.
+    pub fn global(&mut self, address: Val) -> Val {
+        self.value(Op::ConvertUToPtr, Ty::I8.pointer(StorageClass::CrossWorkgroup), [address])
+    }
+
     /// A pointer to the same place with another type.
     pub fn retype(&mut self, pointer: Val, pointee: Ty) -> Val {
         self.cast(pointer, Ty { data: pointee.data, ..pointer.ty })

@@ -12,6 +12,7 @@
 //! three axes. [`Call::arguments`] gives every argument. None of them is a pointer to an allocation:
 //! addresses travel as integers, so all memory must be resident for indirect access.
 
+mod addresses;
 mod arithmetic;
 mod code;
 mod function;

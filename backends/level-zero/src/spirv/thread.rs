@@ -1,7 +1,7 @@
 //! What a thread knows from its launch: its place in the grid, and where its memory is.
 
-use cutover_core::ir::{self, Kernel, Order, Space, Special};
-use rspirv::spirv::{BuiltIn, Op, StorageClass};
+use cutover_core::ir::{self, Kernel, Order, Space, Special, WARP_LANES};
+use rspirv::spirv::{BuiltIn, Capability, Op, Scope, StorageClass};
 
 use super::code::Code;
 use super::launch::{AXIS_BITS, WORD_BYTES, is_in_memory};
@@ -20,6 +20,7 @@ const TICK: u64 = 256;
 pub struct Thread {
     shape: Val,
     clock: Val,
+    leader: Val,
     /// Pointers to the first byte of each space.
     shared: Val,
     local: Val,
@@ -42,7 +43,7 @@ impl Thread {
         let mut own_memory = |bytes: u32| code.variable(Data::Words(bytes.div_ceil(WORD_BYTES as u32).max(1)));
         let local = own_memory(kernel.local_bytes());
         let (params, words) = if is_in_memory(kernel.param_bytes() as usize) {
-            (code.value(Op::ConvertUToPtr, Ty::I8.pointer(StorageClass::CrossWorkgroup), [words[0]]), Vec::new())
+            (code.global(words[0]), Vec::new())
         } else {
             (own_memory(kernel.param_bytes()), words.to_vec())
         };
@@ -54,17 +55,17 @@ impl Thread {
             }
         }
         let [shared, local, params] = [shared, local, params].map(|pointer| code.retype(pointer, Ty::I8));
-        Self { shape, clock, shared, local, params, words }
+        Self { shape, clock, leader: leader(code), shared, local, params, words }
     }
 
     /// What a procedure gets ahead of its own arguments.
-    pub fn inheritance(&self) -> [Val; 5] {
-        [self.shape, self.clock, self.shared, self.local, self.params]
+    pub fn inheritance(&self) -> [Val; 6] {
+        [self.shape, self.clock, self.leader, self.shared, self.local, self.params]
     }
 
     /// The thread inside a procedure, from its first parameters.
-    pub fn inherit([shape, clock, shared, local, params]: [Val; 5]) -> Self {
-        Self { shape, clock, shared, local, params, words: Vec::new() }
+    pub fn inherit([shape, clock, leader, shared, local, params]: [Val; 6]) -> Self {
+        Self { shape, clock, leader, shared, local, params, words: Vec::new() }
     }
 
     /// A pointer to the first byte of a space that has 32-bit addresses.
@@ -89,8 +90,8 @@ impl Thread {
     /// Level Zero promises kernels no clock. This one counts readings, so it never goes back anywhere
     /// on the device, and a loop that waits for it ends.
     pub fn clock(&self, code: &mut Code<'_>) -> Val {
-        let pointer = code.value(Op::ConvertUToPtr, Ty::I64.pointer(StorageClass::CrossWorkgroup), [self.clock]);
-        let tick = code.constant(Ty::I64, TICK);
+        let pointer = code.global(self.clock);
+        let (pointer, tick) = (code.retype(pointer, Ty::I64), code.constant(Ty::I64, TICK));
         let before = code.atomic(ir::Atomic::Add, Place::new(pointer, Order::Relaxed, ir::Scope::Device), tick);
         code.op(Op::IAdd, before, tick)
     }
@@ -128,21 +129,42 @@ impl Thread {
     }
 
     fn index(&self, code: &mut Code<'_>, axis: usize) -> Val {
-        let ids = code.built_in(BuiltIn::LocalInvocationId, SIZES);
-        let rank = code.extract(ids, 0);
-        let mut rank = code.resize(rank, Ty::I32);
-        let sizes = [0, 1, 2].map(|axis| self.size(code, axis));
-        for &size in &sizes[..axis] {
-            rank = code.op(Op::UDiv, rank, size);
+        let mut index = self.leader;
+        for lower in 0..axis {
+            let size = self.size(code, lower);
+            index = code.op(Op::UDiv, index, size);
         }
-        let wrapped = code.op(Op::UMod, rank, sizes[axis]);
-        let mut is_last = code.test_constant(Op::INotEqual, sizes[axis], 1);
-        for size in code.module.shape.into_iter().skip(axis + 1) {
-            let is_flat = code.test_constant(Op::IEqual, size, 1);
-            is_last = code.op(Op::LogicalAnd, is_last, is_flat);
+        let size = self.size(code, axis);
+        index = code.op(Op::UMod, index, size);
+        if axis > 0 {
+            return index;
         }
-        code.select(is_last, rank, wrapped)
+        let rank = rank(code);
+        let beyond = code.op(Op::ISub, rank, self.leader);
+        code.op(Op::IAdd, index, beyond)
     }
+}
+
+/// The thread's number in its block.
+fn rank(code: &mut Code<'_>) -> Val {
+    let ids = code.built_in(BuiltIn::LocalInvocationId, SIZES);
+    let rank = code.extract(ids, 0);
+    code.resize(rank, Ty::I32)
+}
+
+/// The rank of a thread in the same row of the block. Where no warp spans two rows it is that of the
+/// first lane, which shows the compiler that the lanes share `tid.y` and `tid.z`. All must be active.
+fn leader(code: &mut Code<'_>) -> Val {
+    let (rank, width) = (rank(code), code.module.shape[0]);
+    code.module.require(Capability::Groups);
+    let operands = [code.scope(Scope::Subgroup), rank, code.constant(Ty::I32, 0)];
+    let excess = code.op_constant(Op::UMod, width, WARP_LANES as u64);
+    let (is_fixed, is_whole) = (code.test_constant(Op::INotEqual, width, 0), code.test_constant(Op::IEqual, excess, 0));
+    let has_whole_warps = code.op(Op::LogicalAnd, is_fixed, is_whole);
+    code.either(
+        has_whole_warps,
+        |code, whole| if whole { code.value(Op::GroupBroadcast, Ty::I32, operands) } else { rank },
+    )
 }
 
 /// The offset of a parameter that an instruction reads, unless it is computed.
