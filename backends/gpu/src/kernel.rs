@@ -33,12 +33,13 @@ impl<R: Runtime> Kernel<R> {
 
     pub fn launch(&self, port: &mut Port<'_, R>, launch: &Launch) -> Result<()> {
         let params = self.layout.params(launch, port.status_address, launch.code.0 as u32);
-        let (runtime, stream) = (port.runtime, port.stream());
+        let (runtime, stream) = (port.runtime, port.stream_for_launch(params.len() as u64));
         let dispatch = Dispatch {
             grid: launch.grid,
             block: launch.block,
             shared_bytes: self.layout.shared_bytes(launch.dynamic_shared_bytes),
             cooperative: launch.cooperative,
+            reaches_remote_memory: port.memory.has_remote(),
             params: &params,
             pin_params: &mut || port.stage_with(params.len() as u64, |copy| copy.copy_from_slice(&params)),
         };

@@ -19,6 +19,8 @@ use crate::{Result, Runtime};
 
 /// A call of the runtime has a weight of one, and so have this many staged bytes.
 const BYTES_PER_WEIGHT: u64 = 8 << 10;
+/// And so have this many bytes of a kernel's parameters, which a vendor keeps in a small ring.
+const PARAM_BYTES_PER_WEIGHT: u64 = 512;
 const BATCH_WEIGHT: u64 = 128;
 /// The most that a lane holds. It is far less than a vendor's queue, which would block its caller when full.
 const LANE_WEIGHT: u64 = 4 * BATCH_WEIGHT;
@@ -140,7 +142,7 @@ pub struct Port<'a, R: Runtime> {
     pub status_address: u64,
     pub batch: &'a mut Batch<R>,
     stream: &'a R::Stream,
-    memory: &'a mut Memory,
+    pub memory: &'a mut Memory,
 }
 
 impl<'a, R: Runtime> Port<'a, R> {
@@ -148,6 +150,12 @@ impl<'a, R: Runtime> Port<'a, R> {
     pub fn stream(&mut self) -> &'a R::Stream {
         self.batch.weight += 1;
         self.stream
+    }
+
+    /// The same, for a kernel with a parameter space of some size.
+    pub fn stream_for_launch(&mut self, param_bytes: u64) -> &'a R::Stream {
+        self.batch.weight += param_bytes / PARAM_BYTES_PER_WEIGHT;
+        self.stream()
     }
 
     /// The address of a staging buffer that lasts as long as the batch.

@@ -3,7 +3,7 @@
 //! A vendor may wait for the whole device when it frees memory, and a kernel may be waiting for the very thread that
 //! frees. So memory is first only *doomed*, and goes back when the device is idle.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::{mem, ptr};
 
 use cutover_core::backend::{BackendError, MemoryKind};
@@ -51,6 +51,8 @@ impl Doomed {
 #[derive(Default)]
 pub struct Memory {
     live: BTreeMap<u64, Allocation>,
+    /// Those of the program's that are not plain device memory.
+    remote: HashSet<u64>,
     /// Staging buffers that are not in use, by size.
     spares: HashMap<u64, Vec<u64>>,
     spare_bytes: u64,
@@ -58,13 +60,22 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Notes an allocation. Registered memory has no `kind`.
+    /// Notes an allocation of the program's. Registered memory has no `kind`.
     pub fn insert(&mut self, address: u64, bytes: u64, kind: Option<MemoryKind>) {
         self.live.insert(address, Allocation { bytes, kind });
+        if kind != Some(MemoryKind::Device) {
+            self.remote.insert(address);
+        }
+    }
+
+    /// Whether the program has pinned, registered or managed memory.
+    pub fn has_remote(&self) -> bool {
+        !self.remote.is_empty()
     }
 
     /// Forgets an allocation, and dooms it unless it is registered memory.
     pub fn remove(&mut self, address: u64) {
+        self.remote.remove(&address);
         if let Some(Allocation { bytes, kind: Some(kind) }) = self.live.remove(&address) {
             self.doomed.allocations.push((address, kind));
             self.doomed.bytes += bytes;
@@ -112,7 +123,7 @@ impl Memory {
             return Ok(Staging { address, bytes });
         }
         let address = runtime.allocate(bytes, MemoryKind::Host)?;
-        self.insert(address, bytes, Some(MemoryKind::Host));
+        self.live.insert(address, Allocation { bytes, kind: Some(MemoryKind::Host) });
         Ok(Staging { address, bytes })
     }
 

@@ -25,6 +25,8 @@ pub struct Dispatch<'a> {
     pub shared_bytes: u32,
     /// Whether all the blocks must be alive at once.
     pub cooperative: bool,
+    /// Whether the program has pinned, registered or managed memory, to which a bus may not carry every atomic.
+    pub reaches_remote_memory: bool,
     /// The whole parameter space. It does not outlive the call.
     pub params: &'a [u8],
     /// Copies the parameter space to pinned memory that lasts until the kernel has ended, and gives its address.

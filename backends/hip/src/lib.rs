@@ -4,12 +4,18 @@
 
 #![doc(hidden)]
 
+mod absence;
+mod api;
 mod chip;
 mod codegen;
 mod comgr;
 mod compile;
+mod library;
+mod open;
 pub mod rocm;
+mod runtime;
 
 pub use chip::{Chip, UnknownChip};
 pub use codegen::Dispatch;
 pub use compile::{CompileError, compile};
+pub use open::{OpenError, open};

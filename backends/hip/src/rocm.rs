@@ -117,6 +117,7 @@ fn is_cxx_library(path: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::process::Command;
 
     use super::*;
 
@@ -144,6 +145,43 @@ mod tests {
         let damaged = folder.path().join("libcutover-absent.so.6");
         fs::write(&damaged, "").unwrap();
         assert!(matches!(absent.open_in(&folders), Err(Error::Unloadable { path, .. }) if path == damaged));
+    }
+
+    /// Builds a library with one function, whose symbol has a version.
+    fn build_library(path: &Path, version: &str, source: &str, needed: Option<&Path>) {
+        let [source_file, script] = ["c", "map"].map(|extension| path.with_extension(extension));
+        fs::write(&source_file, source).unwrap();
+        fs::write(&script, format!("{version} {{ *; }};")).unwrap();
+        let mut compiler = Command::new("cc");
+        compiler.args(["-shared", "-fPIC", "-o"]).args([path, &source_file]).args(needed);
+        compiler.arg(format!(
+            "-Wl,-soname={},--version-script={}",
+            path.file_name().unwrap().display(),
+            script.display()
+        ));
+        assert!(compiler.arg("-Wl,-rpath=$ORIGIN").status().unwrap().success());
+    }
+
+    #[test]
+    fn an_old_cxx_library_in_the_process_is_named_with_its_cure() {
+        let (system, rocm) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        // With the real name, it would displace the real library for the other tests.
+        let [old, new] = [&system, &rocm].map(|folder| folder.path().join("libstdc++-mock.so.6"));
+        build_library(&old, "CXXABI_1.3.13", "void helper(void) {}", None);
+        build_library(&new, "CXXABI_1.3.15", "void helper(void) {}", None);
+        let user = "void helper(void); void user(void) { helper(); }";
+        build_library(&rocm.path().join("libmock.so.6"), "MOCK", user, Some(&new));
+        let cure = rocm.path().join("libstdc++.so.6");
+        fs::write(&cure, "").unwrap();
+
+        let open = || Component { names: &["libmock.so.6"] }.open_in(&[rocm.path().to_owned()]);
+        // SAFETY: it has no initialisers.
+        let loaded_first = unsafe { Library::new(&old) }.unwrap();
+        let message = open().unwrap_err().to_string();
+        assert!(message.contains("CXXABI_1.3.15"), "{message}");
+        assert!(message.ends_with(&format!("set LD_PRELOAD to {}", cure.display())), "{message}");
+        drop(loaded_first);
+        open().unwrap();
     }
 
     #[test]

@@ -1,0 +1,192 @@
+//! One AMD GPU, as the shared GPU backend wants it.
+
+mod device;
+mod kernel;
+mod memory;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod transfer;
+
+use std::ffi::{CStr, c_void};
+use std::{ptr, slice};
+
+use cutover_core::backend::{Access, BackendError, Limits, MemoryKind, Properties, VirtualMemory};
+use cutover_core::ir::simt;
+use cutover_gpu::{Dispatch, Pitched, Result, Runtime};
+use zerocopy::FromZeros;
+
+use self::device::Device;
+use self::kernel::{Function, Module};
+use self::memory::Memory;
+use self::stream::{Event, Stream};
+use crate::api::{DeviceAttribute, DeviceProperties};
+use crate::library::{Hip, call};
+use crate::{Chip, OpenError};
+
+/// A lane's scratch memory is under 128 KiB on the wave64 chips, and in HIP. The rest is for spilt registers.
+const LOCAL_BYTES: u32 = 120 << 10;
+
+pub(crate) struct HipRuntime {
+    device: Device,
+    chip: Chip,
+    properties: Properties,
+    memory: Memory,
+    has_virtual_memory: bool,
+}
+
+impl HipRuntime {
+    /// The devices that we can serve. One that we cannot, such as an old integrated GPU, hides no other.
+    pub(crate) fn all(hip: &'static Hip) -> std::result::Result<Vec<Self>, OpenError> {
+        let mut count = 0;
+        // SAFETY: `count` is writable.
+        unsafe { call!(hip, hipGetDeviceCount(&mut count)) }?;
+        let (mut served, mut refusal) = (Vec::new(), None);
+        for ordinal in 0..count {
+            match Self::open(Device { hip, ordinal }) {
+                Ok(runtime) => served.push(runtime),
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        if served.is_empty() { Err(refusal.unwrap_or_else(OpenError::no_device)) } else { Ok(served) }
+    }
+
+    fn open(device: Device) -> std::result::Result<Self, OpenError> {
+        let mut reported = DeviceProperties::new_zeroed();
+        // SAFETY: `reported` is writable.
+        unsafe { call!(device.hip, hipGetDevicePropertiesR0600(&mut reported, device.ordinal)) }?;
+        let chip: Chip = text(&reported.target_id).parse()?;
+        let memory = Memory::new(device)?;
+        let has = |attribute| device.attribute(attribute).is_ok_and(|value| value != 0);
+        let properties = Properties {
+            name: format!("{} ({chip})", text(&reported.name)).trim_start().into(),
+            memory_bytes: reported.memory_bytes,
+            processors: device.attribute(DeviceAttribute::PROCESSORS)?,
+            limits: Limits {
+                block_threads: device.attribute(DeviceAttribute::BLOCK_THREADS)?,
+                shared_bytes: device.attribute(DeviceAttribute::SHARED_BYTES)?,
+                local_bytes: LOCAL_BYTES,
+            },
+            host_atomics: has(DeviceAttribute::HOST_ATOMICS),
+            // Where the kernel driver cannot migrate pages, HIP gives coherent host memory.
+            managed_memory: true,
+            concurrent_managed: true,
+            registered_memory: memory.can_register(),
+            cooperative: has(DeviceAttribute::COOPERATIVE_LAUNCH),
+            procedures: true,
+            native: chip.native(),
+            ..Properties::default()
+        };
+        Ok(Self { device, chip, properties, memory, has_virtual_memory: has(DeviceAttribute::VIRTUAL_MEMORY) })
+    }
+}
+
+fn text(field: &[u8]) -> String {
+    CStr::from_bytes_until_nul(field).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn pointer(address: u64) -> *mut c_void {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
+
+// SAFETY: HIP maps pinned and managed memory for the host at the address that it gives.
+unsafe impl Runtime for HipRuntime {
+    type Stream = Stream;
+    type Event = Event;
+    type Module = Module;
+    type Function = Function;
+
+    fn properties(&self) -> Properties {
+        self.properties.clone()
+    }
+
+    fn hardware(&self) -> simt::Hardware {
+        self.chip.hardware()
+    }
+
+    fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64> {
+        self.memory.allocate(bytes, kind)
+    }
+
+    fn free(&self, address: u64, kind: MemoryKind) {
+        self.memory.free(address, kind);
+    }
+
+    fn register(&self, address: u64, bytes: u64, access: Access) -> Result<()> {
+        self.memory.register(address, bytes, access)
+    }
+
+    fn unregister(&self, address: u64) {
+        self.memory.unregister(address);
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        self.has_virtual_memory.then_some(&self.memory)
+    }
+
+    fn create_stream(&self, urgent: bool) -> Result<Stream> {
+        Stream::new(self.device, urgent)
+    }
+
+    fn copy(&self, stream: &Stream, to: u64, from: u64, bytes: u64) -> Result<()> {
+        stream.copy(to, from, bytes)
+    }
+
+    fn copy_rows(&self, stream: &Stream, to: Pitched, from: Pitched, width: u64, height: u64) -> Result<()> {
+        stream.copy_rows(to, from, width, height)
+    }
+
+    fn fill(&self, stream: &Stream, to: u64, pattern: &[u8], count: u64) -> Result<()> {
+        stream.fill(to, pattern, count)
+    }
+
+    fn store(&self, stream: &Stream, to: u64, word: &[u8]) -> Result<()> {
+        stream.store(to, word)
+    }
+
+    fn launch(&self, stream: &Stream, function: &Function, dispatch: Dispatch<'_>) -> Result<()> {
+        function.launch(stream, &dispatch)
+    }
+
+    fn record(&self, stream: &Stream) -> Result<Event> {
+        stream.record()
+    }
+
+    fn hold(&self, stream: &Stream, event: &Event) -> Result<()> {
+        stream.hold(event)
+    }
+
+    fn is_reached(&self, event: &Event) -> Result<bool> {
+        event.is_reached()
+    }
+
+    fn wait(&self, event: &Event) -> Result<()> {
+        event.wait()
+    }
+
+    fn elapsed_ns(&self, from: &Event, to: &Event) -> Result<i64> {
+        from.ns_until(to)
+    }
+
+    fn translate(&self, program: &simt::Program) -> Result<Vec<u8>> {
+        let source_name = format!("{}.ptx", program.kernel.name());
+        crate::compile(&self.chip, slice::from_ref(program), &source_name, None)
+            .map_err(|error| BackendError::Compile(error.to_string()))
+    }
+
+    fn load(&self, bytes: &[u8]) -> Result<Module> {
+        Module::load(self.device, bytes)
+    }
+
+    fn function(&self, module: &Module, name: &str, layout: simt::Layout) -> Result<Function> {
+        module.function(name, layout)
+    }
+
+    fn max_threads(&self, function: &Function) -> Option<u32> {
+        Some(function.max_threads)
+    }
+
+    fn resident_blocks(&self, function: &Function, threads: u32, shared_bytes: u32) -> Option<u32> {
+        function.resident_blocks(threads, shared_bytes).ok()
+    }
+}
