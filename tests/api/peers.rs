@@ -15,7 +15,7 @@ pub fn tests() -> Vec<Test> {
         our_test(access_is_enabled_in_one_direction),
         our_test(a_reset_ends_access),
         our_test(freeing_waits_for_a_peers_kernels),
-        test(freeing_pinned_memory_waits_for_other_devices).only_on(&[Backend::Interp, Backend::Cpu]),
+        test(freeing_pinned_memory_waits_for_other_devices).only_on(&Backend::OURS_HOSTED),
         our_test(every_copy_works_between_devices),
         our_test(a_synchronous_copy_follows_both_devices),
         our_test(a_stream_waits_for_another_devices_event),

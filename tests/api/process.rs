@@ -18,7 +18,8 @@ pub fn tests() -> Vec<Test> {
         test(nothing_works_before_init),
         test(the_device_has_real_limits),
         our_test(the_device_claims_only_what_works),
-        our_test(the_device_has_no_more_memory_than_the_process_may_use),
+        our_test(the_device_has_no_more_memory_than_the_process_may_use)
+            .left_out_on(&Backend::GPUS, "a GPU has memory of its own"),
         test(versions_can_be_set)
             .only_on(ONCE)
             .env("CUTOVER_COMPUTE_CAPABILITY", "7.5")

@@ -14,7 +14,7 @@ pub const ONE: [u32; 3] = [1, 1, 1];
 pub const NON_BLOCKING: u32 = 1;
 
 /// Where pinned memory exists.
-pub const HOSTED: &[Backend] = &[Backend::Interp, Backend::Cpu, Backend::Nvidia];
+pub const HOSTED: &[Backend] = &[Backend::Interp, Backend::Cpu, Backend::Hip, Backend::LevelZero, Backend::Nvidia];
 /// For Cutover's own behaviour, where the backend does not matter.
 pub const ONCE: &[Backend] = &[Backend::Interp];
 

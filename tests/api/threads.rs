@@ -15,7 +15,9 @@ pub fn tests() -> Vec<Test> {
     vec![
         test(a_child_forked_before_init_works),
         test(a_child_forked_after_init_is_not_initialized),
-        our_test(exit_handlers_can_use_the_driver).check(|printed| assert_eq!(printed.stdout, "at exit: [7]\n")),
+        our_test(exit_handlers_can_use_the_driver)
+            .refused_on(&Backend::GPUS, "begun to exit")
+            .check(|printed| assert_eq!(printed.stdout, "at exit: [7]\n")),
         test(a_new_thread_has_no_context),
         test(threads_share_a_context_and_make_their_own),
         test(threads_start_the_driver_at_once),

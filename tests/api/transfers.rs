@@ -18,7 +18,7 @@ pub fn tests() -> Vec<Test> {
         our_test(a_rectangle_can_be_moved_onto_itself),
         test(pageable_memory_can_be_reused_at_once).only_on(HOSTED),
         test(pinned_memory_is_read_in_stream_order).only_on(HOSTED),
-        test(a_caller_cannot_run_far_ahead).only_on(&[Backend::Interp, Backend::Cpu]),
+        test(a_caller_cannot_run_far_ahead).only_on(&Backend::OURS_HOSTED),
         test(contexts_reach_each_others_memory),
     ]
 }

@@ -1,4 +1,4 @@
-//! Seeded random kernels must give the same bytes on `interp` and `cpu`.
+//! Seeded random kernels must give the same bytes on `interp` as on `cpu`, or on a GPU that is named.
 //!
 //! | Setting | Meaning |
 //! |---|---|
@@ -39,12 +39,14 @@ fn seeds() -> Range<u64> {
 /// Compares here and not in the harness, so that a difference is shown with its kernel.
 fn comparison(seed: u64) -> Test {
     let reference = OnceLock::new();
-    let test = Test::new(format!("seed_{seed}"), move || run(seed)).only_on(&[Backend::Interp, Backend::Cpu]);
+    let test = Test::new(format!("seed_{seed}"), move || run(seed)).only_on(&Backend::OURS_HOSTED);
     test.compared().check(move |printed| {
         let expected = reference.get_or_init(|| printed.stdout.clone());
-        if let Some((interp, cpu)) = expected.lines().zip(printed.stdout.lines()).find(|(interp, cpu)| interp != cpu) {
+        if let Some((interp, other)) =
+            expected.lines().zip(printed.stdout.lines()).find(|(interp, other)| interp != other)
+        {
             panic!(
-                "{}\nthe outputs differ\ninterp: {interp}\ncpu:    {cpu}\nshrink it with {SHRINK}={seed}",
+                "{}\nthe outputs differ\ninterp: {interp}\nother:  {other}\nshrink it with {SHRINK}={seed}",
                 printed.stderr
             );
         }

@@ -15,12 +15,14 @@
 //!
 //! Each test is named `BACKEND::NAME`, so the usual filters pick a backend or a test.
 //! `CUTOVER_TEST_BACKENDS` replaces the list of backends: names with commas between them, of which
-//! `nvidia` stands for the system's own driver.
+//! `nvidia` stands for the system's own driver. `hip` and `level-zero` run only when they are named.
 
+mod backend;
 mod call;
 mod objects;
 mod runner;
 
+pub use backend::Backend;
 pub use call::{Status, Word, library_path, symbol};
 pub use objects::{Buffer, Context, Function, LoadFailure, Module, synchronize};
-pub use runner::{Backend, Printed, Test, run};
+pub use runner::{Printed, Test, run};

@@ -1,64 +1,19 @@
 //! The runner. A process has one driver, so the test program starts itself again for each test.
 
+use std::env;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
-use std::{env, fmt};
 
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use wait_timeout::ChildExt;
 
-/// Tell a child which test to run, and on what.
+use crate::Backend;
+use crate::backend::CHILD_BACKEND;
+
+/// Tells a child which test to run.
 const CHILD_TEST: &str = "CUTOVER_TEST_CHILD";
-const CHILD_BACKEND: &str = "CUTOVER_TEST_CHILD_BACKEND";
-
-/// Turns a hang into a failure. No test comes near it.
-const PATIENCE: Duration = Duration::from_secs(300);
-
-/// What a test runs on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backend {
-    /// The interpreter, with real addresses.
-    Interp,
-    /// The interpreter, with addresses that are not the host's, and so no pinned memory.
-    InterpIsolated,
-    /// Compiled code.
-    Cpu,
-    /// The system's own driver.
-    Nvidia,
-}
-
-impl Backend {
-    /// Cutover's backends.
-    pub const OURS: [Self; 3] = [Self::Interp, Self::InterpIsolated, Self::Cpu];
-
-    /// Inside a test's body, the backend that it runs on.
-    pub fn current() -> Option<Self> {
-        env::var(CHILD_BACKEND).ok().map(|name| Self::named(&name))
-    }
-
-    fn named(name: &str) -> Self {
-        let known = Self::OURS.into_iter().chain([Self::Nvidia]).find(|backend| backend.to_string() == name);
-        known.unwrap_or_else(|| panic!("no backend is called {name:?}"))
-    }
-
-    fn selected() -> Vec<Self> {
-        env::var("CUTOVER_TEST_BACKENDS").map_or(Self::OURS.into(), |names| names.split(',').map(Self::named).collect())
-    }
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Interp => "interp",
-            Self::InterpIsolated => "interp-isolated",
-            Self::Cpu => "cpu",
-            Self::Nvidia => "nvidia",
-        })
-    }
-}
 
 /// What a test's process wrote.
 #[derive(Debug)]
@@ -77,6 +32,10 @@ pub struct Test {
     body: Box<dyn Fn() + Send + Sync>,
     backends: Option<Vec<Backend>>,
     environment: Vec<(String, String)>,
+    /// The backends that refuse it, each with the feature that it names.
+    refusals: Vec<(Backend, &'static str)>,
+    /// The backends that cannot run it, each with the reason.
+    omissions: Vec<(Backend, &'static str)>,
     check: Option<Check>,
     compared: bool,
     ignored: Option<&'static str>,
@@ -86,12 +45,36 @@ impl Test {
     /// A test for every backend. Its body runs in a new process, before `cuInit`.
     pub fn new(name: impl Into<String>, body: impl Fn() + Send + Sync + 'static) -> Self {
         let (name, body) = (name.into(), Box::new(body));
-        Self { name, body, backends: None, environment: Vec::new(), check: None, compared: false, ignored: None }
+        Self {
+            name,
+            body,
+            backends: None,
+            environment: Vec::new(),
+            refusals: Vec::new(),
+            omissions: Vec::new(),
+            check: None,
+            compared: false,
+            ignored: None,
+        }
     }
 
     /// Restricts it to some backends.
     pub fn only_on(self, backends: &[Backend]) -> Self {
         Self { backends: Some(backends.into()), ..self }
+    }
+
+    /// Says that it needs a feature which some backends lack. There it must fail, after the driver has named the
+    /// feature on standard error.
+    pub fn refused_on(mut self, backends: &[Backend], feature: &'static str) -> Self {
+        self.refusals.extend(backends.iter().map(|&backend| (backend, feature)));
+        self
+    }
+
+    /// Says that it shows behaviour which some backends' hardware does not have, and which no driver could refuse.
+    /// There it is reported as ignored, with the reason.
+    pub fn left_out_on(mut self, backends: &[Backend], reason: &'static str) -> Self {
+        self.omissions.extend(backends.iter().map(|&backend| (backend, reason)));
+        self
     }
 
     /// Sets a variable in its process.
@@ -105,7 +88,8 @@ impl Test {
         Self { check: Some(Box::new(check)), ..self }
     }
 
-    /// Makes it one test, `all::NAME`, whose standard output must be the same on every backend.
+    /// Makes it one test, `all::NAME`, whose standard output must be the same on every backend. A GPU is
+    /// always compared with the interpreter.
     pub fn compared(self) -> Self {
         Self { compared: true, ..self }
     }
@@ -119,6 +103,9 @@ impl Test {
         let mut backends = selected.to_vec();
         backends.retain(|backend| self.backends.as_ref().is_none_or(|only| only.contains(backend)));
         let groups: Vec<_> = if self.compared {
+            if backends.iter().any(|backend| backend.is_gpu()) && !backends.contains(&Backend::Interp) {
+                backends.insert(0, Backend::Interp);
+            }
             vec![("all".to_owned(), backends)]
         } else {
             backends.into_iter().map(|backend| (backend.to_string(), vec![backend])).collect()
@@ -126,15 +113,20 @@ impl Test {
         let test = Arc::new(self);
         let trial = |(prefix, backends): (String, Vec<Backend>)| {
             let subject = test.clone();
-            Trial::test(format!("{prefix}::{}", test.name), move || subject.run_on_all(&backends))
+            Trial::ignorable_test(format!("{prefix}::{}", test.name), move || subject.run_on_all(&backends))
                 .with_ignored_flag(test.ignored.is_some())
                 .with_kind(test.ignored.unwrap_or_default())
         };
         groups.into_iter().filter(|(_, backends)| !backends.is_empty()).map(trial).collect()
     }
 
-    fn run_on_all(&self, backends: &[Backend]) -> Result<(), Failed> {
-        let outputs = backends.iter().map(|&backend| Ok((backend, self.run_on(backend)?.stdout)));
+    fn run_on_all(&self, backends: &[Backend]) -> Result<Completion, Failed> {
+        if let Some((_, reason)) = self.omissions.iter().find(|(backend, _)| backends.contains(backend)) {
+            return Ok(Completion::ignored_with(reason));
+        }
+        let outputs =
+            backends.iter().map(|&backend| Ok(self.run_on(backend)?.map(|printed| (backend, printed.stdout))));
+        let outputs = outputs.filter_map(Result::transpose);
         for pair in outputs.collect::<Result<Vec<_>, Failed>>()?.windows(2) {
             let [(one, ours), (other, theirs)] = pair else { continue };
             if ours != theirs {
@@ -143,10 +135,11 @@ impl Test {
                 return Err(format!("the backends differ\n{one}: {ours}\n{other}: {theirs}").into());
             }
         }
-        Ok(())
+        Ok(Completion::Completed)
     }
 
-    fn run_on(&self, backend: Backend) -> Result<Printed, Failed> {
+    /// What it wrote, unless the backend rightly refused it.
+    fn run_on(&self, backend: Backend) -> Result<Option<Printed>, Failed> {
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let mut child = Command::new(env::current_exe()?)
             .env(CHILD_TEST, &self.name)
@@ -157,21 +150,28 @@ impl Test {
             .stdout(stdout.try_clone()?)
             .stderr(stderr.try_clone()?)
             .spawn()?;
-        let status = child.wait_timeout(PATIENCE)?;
+        let patience = backend.patience();
+        let status = child.wait_timeout(patience)?;
         if status.is_none() {
             child.kill()?;
             child.wait()?;
         }
         let printed = Printed { stdout: read_back(stdout)?, stderr: read_back(stderr)? };
+        if let Some((_, feature)) = self.refusals.iter().find(|(refuser, _)| *refuser == backend) {
+            let is_named = printed.stderr.lines().any(|line| line.starts_with("cutover: ") && line.contains(feature));
+            let is_refused = is_named && status.is_some_and(|status| !status.success());
+            let complaint = || format!("on {backend}: {feature:?} should be refused\n{}", printed.stderr).into();
+            return is_refused.then_some(None).ok_or_else(complaint);
+        }
         if !status.is_some_and(|status| status.success()) {
             let ending =
-                status.map_or_else(|| format!("still running after {PATIENCE:?}"), |status| status.to_string());
+                status.map_or_else(|| format!("still running after {patience:?}"), |status| status.to_string());
             return Err(format!("on {backend}: {ending}\n{}{}", printed.stdout, printed.stderr).into());
         }
         if let Some(check) = &self.check {
             check(&printed);
         }
-        Ok(printed)
+        Ok(Some(printed))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use cutover_tests::{Buffer, Status, Test, ok, synchronize};
+use cutover_tests::{Backend, Buffer, Status, Test, ok, synchronize};
 
 use super::fixtures::*;
 use crate::support::*;
@@ -18,7 +18,7 @@ pub fn tests() -> Vec<Test> {
         our_test(a_graph_spans_contexts),
         our_test(a_launch_that_names_a_destroyed_object_queues_nothing),
         our_test(a_fault_in_a_graph_is_sticky),
-        our_test(a_user_object_outlives_all_that_refers_to_it).only_on(&HOSTED[..2]),
+        our_test(a_user_object_outlives_all_that_refers_to_it).only_on(&Backend::OURS_HOSTED),
         our_test(user_objects_count_their_references),
     ]
 }

@@ -8,7 +8,7 @@ const DEVICE_ORDINAL: u32 = 9;
 
 pub fn tests() -> Vec<Test> {
     let tests = [
-        test(both_use_managed_and_registered_memory).only_on(&[Backend::Interp, Backend::Cpu]),
+        test(both_use_managed_and_registered_memory).only_on(&Backend::OURS_HOSTED),
         our_test(a_stream_allocates_from_any_devices_pool),
         our_test(each_has_its_own_access_to_a_mapping),
     ];

@@ -17,16 +17,14 @@ const RESERVED: u32 = 5;
 const USED: u32 = 7;
 
 /// Where a kernel can be held up, and Cutover's own choice of blocks is known.
-const OURS_HOSTED: &[Backend] = &[Backend::Interp, Backend::Cpu];
-
 pub fn tests() -> Vec<Test> {
     vec![
         test(memory_is_used_in_stream_order),
-        test(a_held_stream_reuses_its_own_blocks).only_on(OURS_HOSTED),
-        test(another_stream_gets_a_block_only_when_it_is_idle).only_on(OURS_HOSTED),
-        test(a_caller_far_ahead_makes_streams_wait_for_blocks).only_on(OURS_HOSTED),
-        test(a_plain_free_keeps_the_earlier_order).only_on(OURS_HOSTED),
-        test(any_device_memory_can_be_freed_in_a_stream).only_on(OURS_HOSTED),
+        test(a_held_stream_reuses_its_own_blocks).only_on(&Backend::OURS_HOSTED),
+        test(another_stream_gets_a_block_only_when_it_is_idle).only_on(&Backend::OURS_HOSTED),
+        test(a_caller_far_ahead_makes_streams_wait_for_blocks).only_on(&Backend::OURS_HOSTED),
+        test(a_plain_free_keeps_the_earlier_order).only_on(&Backend::OURS_HOSTED),
+        test(any_device_memory_can_be_freed_in_a_stream).only_on(&Backend::OURS_HOSTED),
         our_test(a_block_outlasts_commands_that_its_free_overtook),
         our_test(the_threshold_and_trimming_decide_what_is_kept),
         our_test(spare_blocks_give_way_to_other_allocations),

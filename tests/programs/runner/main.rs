@@ -5,6 +5,7 @@
 mod program;
 mod toolkit;
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
@@ -15,10 +16,14 @@ use libtest_mimic::{Arguments, Trial};
 use program::Program;
 use toolkit::{RUNTIMES, Runtime};
 
-const BACKENDS: [&str; 2] = ["interp", "cpu"];
+/// Unless `CUTOVER_TEST_BACKENDS` names others.
+const BACKENDS: &str = "interp,cpu";
+const GPUS: [&str; 2] = ["hip", "level-zero"];
 
 /// Only a program that hangs takes this long.
-const TIME_LIMIT: &str = "120s";
+const SECONDS: &str = "120";
+/// The same, on a GPU that may be emulated.
+const GPU_SECONDS: &str = "1800";
 
 /// The exit status of `timeout` when the limit ended the command.
 const TIMED_OUT: i32 = 124;
@@ -27,8 +32,10 @@ fn main() -> Result<std::process::ExitCode> {
     let mut trials = Vec::new();
     let programs: Vec<_> = Program::all()?.into_iter().map(Arc::new).collect();
     // With programs innermost, tests that run side by side compile different ones.
-    for backend in BACKENDS {
-        for runtime in &RUNTIMES {
+    for backend in env::var("CUTOVER_TEST_BACKENDS").unwrap_or(BACKENDS.into()).leak().split(',') {
+        // The shared runtimes bring other calls but the same kernels, and only kernels tell a GPU from the others.
+        for runtime in RUNTIMES.iter().filter(|runtime| !(GPUS.contains(&backend) && runtime.name.ends_with("shared")))
+        {
             for program in programs.iter().filter(|program| is_wanted(program, runtime)).cloned() {
                 let name = format!("{}::{}::{backend}", program.name, runtime.name);
                 let test = move || check(&program, runtime, backend).map_err(|error| format!("{error:#}").into());
@@ -45,7 +52,7 @@ fn is_wanted(program: &Program, runtime: &Runtime) -> bool {
     match program.build.as_deref() {
         build if runtime.clang => program.is_also_built_by_clang() && build != Some("-G"),
         None => true,
-        Some(_) if std::env::var_os("CUTOVER_ALL_BUILDS").is_some() => runtime.name.ends_with("static"),
+        Some(_) if env::var_os("CUTOVER_ALL_BUILDS").is_some() => runtime.name.ends_with("static"),
         Some("-G") => runtime.name == "12.9-static",
         Some(_) => runtime.name == "13.2-static",
     }
@@ -53,24 +60,38 @@ fn is_wanted(program: &Program, runtime: &Runtime) -> bool {
 
 fn check(program: &Program, runtime: &Runtime, backend: &str) -> Result<()> {
     let executable = runtime.build(program)?;
+    let is_gpu = GPUS.contains(&backend);
+    let seconds = env::var("CUTOVER_TEST_TIMEOUT").unwrap_or(if is_gpu { GPU_SECONDS } else { SECONDS }.into());
+    // A vendor's libraries may be on the path.
+    let inherited = env::var_os("LD_LIBRARY_PATH").filter(|_| is_gpu);
+    let libraries = [runtime.library_folder()].into_iter().chain(inherited.iter().flat_map(env::split_paths));
     let mut command = Command::new("timeout");
-    command.args(["--kill-after=5s", TIME_LIMIT]).arg(cutover()?);
+    command.args(["--kill-after=5s", &seconds]).arg(cutover()?);
     command.args(["run", "--backend", backend, "--"]).arg(&executable);
-    command.env("LD_LIBRARY_PATH", runtime.library_folder()).envs(program.environment());
+    command.env("LD_LIBRARY_PATH", env::join_paths(libraries)?).envs(program.environment());
     let output = command.output().context("cannot start `timeout`")?;
 
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let verdict = || {
-        ensure!(output.status.code() != Some(TIMED_OUT), "it did not end within {TIME_LIMIT}");
+        ensure!(output.status.code() != Some(TIMED_OUT), "it did not end within {seconds} s");
+        if let Some(feature) = program.refusal(backend) {
+            let is_named = stderr.lines().any(|line| line.starts_with("cutover: ") && line.contains(feature));
+            ensure!(is_named && !output.status.success(), "{feature:?} should be refused");
+            return Ok(());
+        }
         ensure!(output.status.success(), "it ended with {}", output.status);
         program.check_output(&stdout, &stderr, runtime.version)
     };
     verdict().map_err(|why| anyhow!("{why}\n--- command\n{command:?}\n--- stdout\n{stdout}--- stderr\n{stderr}"))
 }
 
-/// The `cutover` command. Cargo builds no other package's binary for a test, so the first caller does.
+/// The `cutover` command, which `CUTOVER` may name. Cargo builds no other package's binary for a test, so otherwise
+/// the first caller does.
 fn cutover() -> Result<&'static Path> {
     static BUILT: LazyLock<escargot::error::CargoResult<PathBuf>> = LazyLock::new(|| {
+        if let Some(path) = env::var_os("CUTOVER") {
+            return Ok(path.into());
+        }
         let built = escargot::CargoBuild::new().package("cutover").bin("cutover").current_release().run()?;
         Ok(built.path().to_owned())
     });

@@ -7,6 +7,7 @@
 //! - `// env: NAME=VALUE` is set when it runs.
 //! - `// stdout: LINE` is the next line that it prints. It prints no others but the closing `report_pass()`.
 //! - `// stderr: TEXT` is part of the next line on stderr. No other line may appear there.
+//! - `// refused on BACKEND: FEATURE` says that it must fail there, after the driver has named the feature.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -68,6 +69,11 @@ impl Program {
 
     pub fn is_also_built_by_clang(&self) -> bool {
         self.directives("// also built by clang").next().is_some()
+    }
+
+    /// The feature that a backend lacks for it.
+    pub fn refusal(&self, backend: &str) -> Option<&str> {
+        self.directives("// refused on ").find_map(|rest| rest.strip_prefix(backend)?.strip_prefix(": "))
     }
 
     pub fn check_output(&self, stdout: &str, stderr: &str, runtime_version: &str) -> Result<()> {

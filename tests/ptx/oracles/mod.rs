@@ -57,7 +57,7 @@ fn check(family: fn(&mut Forms)) {
 
 pub fn tests() -> Vec<Test> {
     let test = |name: &str, family: fn(&mut Forms)| {
-        Test::new(format!("oracles::{name}"), move || check(family)).only_on(&[Backend::Interp, Backend::Cpu])
+        Test::new(format!("oracles::{name}"), move || check(family)).only_on(&Backend::OURS_HOSTED)
     };
     vec![
         test("integer", integer::forms),
