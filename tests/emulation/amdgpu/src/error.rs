@@ -5,6 +5,9 @@ use crate::Access;
 /// Why a dispatch cannot start or go on.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The host's processor is too old.
+    #[error("the interpreter needs a processor with AVX2 and FMA")]
+    Host,
     /// comgr cannot be used.
     #[error("comgr: {0}")]
     Comgr(String),
@@ -48,4 +51,10 @@ pub enum Fault {
     /// An instruction, operand or modifier that the interpreter does not know.
     #[error("unknown {0}")]
     Unknown(String),
+}
+
+impl Fault {
+    pub(crate) fn unknown(kind: &str, name: &str) -> Self {
+        Self::Unknown(format!("{kind} `{name}`"))
+    }
 }
