@@ -14,6 +14,8 @@ use crate::{Chip, Error, Launch, Memory};
 
 /// No further work-group starts while this many waves are alive, unless the dispatch is cooperative.
 const RESIDENT_WAVES: usize = 1024;
+/// A wave that has slept gets this many instructions in which to fall asleep again, before it counts as busy.
+const POLLING_LOOP: u64 = 4096;
 
 /// How a slice of a dispatch ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,7 +94,7 @@ impl Dispatch {
             let Some(mut group) = admitted.or_else(|| self.resident.pop_front()) else { break };
             mem::swap(&mut group.lds, &mut context.lds);
             let mut busy = false;
-            for wave in group.waves.iter_mut().filter(|wave| wave.state == State::Ready) {
+            for wave in group.waves.iter_mut().filter(|wave| wave.can_run()) {
                 busy |= self.take_turn(wave, &mut context, &mut executed)? != Flow::Sleep;
             }
             mem::swap(&mut group.lds, &mut context.lds);
@@ -136,12 +138,14 @@ impl Dispatch {
     fn take_turn(&mut self, wave: &mut Wave, context: &mut Context, executed: &mut u64) -> Result<Flow, Error> {
         // Turns differ in length, so that a wave is not always stopped at the same place in a loop.
         self.turns += 1;
-        for _ in 0..64 + self.turns * 97 % 251 {
+        let length = if wave.state == State::Asleep { POLLING_LOOP } else { 64 + self.turns * 97 % 251 };
+        wave.state = State::Ready;
+        for _ in 0..length {
             *executed += 1;
             let flow = self.code.step(wave, context)?;
             match flow {
                 Flow::Next => continue,
-                Flow::Sleep => {}
+                Flow::Sleep => wave.state = State::Asleep,
                 Flow::Barrier => wave.state = State::AtBarrier,
                 Flow::End => wave.state = State::Ended,
             }
@@ -154,7 +158,7 @@ impl Dispatch {
 impl Group {
     /// Lets the waves at the barrier go on, once all the others have ended.
     fn pass_barrier(&mut self) {
-        if self.waves.iter().all(|wave| wave.state != State::Ready) {
+        if !self.waves.iter().any(Wave::can_run) {
             for wave in self.waves.iter_mut().filter(|wave| wave.state == State::AtBarrier) {
                 wave.state = State::Ready;
             }

@@ -38,6 +38,8 @@ pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     Ready,
+    /// Until its next turn.
+    Asleep,
     AtBarrier,
     Ended,
 }
@@ -126,6 +128,10 @@ impl Wave {
         vectors.clone_from(&first.vectors);
         rows.clear();
         *self = Self { vectors, scratch: Scratch { rows, ..first.scratch }, ..*first };
+    }
+
+    pub fn can_run(&self) -> bool {
+        matches!(self.state, State::Ready | State::Asleep)
     }
 
     pub fn pair(&self, register: usize) -> u64 {

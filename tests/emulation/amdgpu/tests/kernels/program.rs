@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const STACK_BYTES: u32 = 2048;
 /// More instructions than any test needs.
-pub const ENOUGH: u64 = 50_000_000;
+pub const ENOUGH: u64 = 20_000_000;
 
 /// Both chips and both sizes of wave, with optimisation and without, and with preloaded arguments.
 pub static PROGRAMS: LazyLock<[Program; 4]> = LazyLock::new(|| {
