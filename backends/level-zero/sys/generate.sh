@@ -10,8 +10,8 @@ include=$(realpath "$1")
 cd "$(dirname "$0")"
 
 # What no signature mentions: the values of flags, and the structures of extensions.
-flags='ze_(command_queue|command_queue_group_property|device_module|device_property|event_pool|event_scope|init'
-flags+='|kernel_indirect_access|memory_access_cap|relaxed_allocation_limits_exp)_flag_t'
+flags='ze_(command_queue|command_queue_group_property|device_module|event_pool|event_scope|host_mem_alloc'
+flags+='|init|kernel_indirect_access|memory_access_cap|relaxed_allocation_limits_exp)_flag_t'
 extensions='ze_(base_desc|external_memmap_sysmem_ext_desc|relaxed_allocation_limits_exp_desc)_t'
 
 bindgen "$include/ze_api.h" --output src/generated.rs \

@@ -353,13 +353,6 @@ pub struct _ze_device_uuid_t {
     pub id: [u8; 16usize],
 }
 pub type ze_device_property_flags_t = u32;
-pub const ZE_DEVICE_PROPERTY_FLAG_INTEGRATED: _ze_device_property_flag_t = 1;
-pub const ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE: _ze_device_property_flag_t = 2;
-pub const ZE_DEVICE_PROPERTY_FLAG_ECC: _ze_device_property_flag_t = 4;
-pub const ZE_DEVICE_PROPERTY_FLAG_ONDEMANDPAGING: _ze_device_property_flag_t = 8;
-pub const ZE_DEVICE_PROPERTY_FLAG_FORCE_UINT32: _ze_device_property_flag_t = 2147483647;
-pub type _ze_device_property_flag_t = ::core::ffi::c_uint;
-pub use self::_ze_device_property_flag_t as ze_device_property_flag_t;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _ze_device_properties_t {
@@ -666,6 +659,14 @@ impl Default for _ze_device_mem_alloc_desc_t {
     }
 }
 pub type ze_host_mem_alloc_flags_t = u32;
+pub const ZE_HOST_MEM_ALLOC_FLAG_BIAS_CACHED: _ze_host_mem_alloc_flag_t = 1;
+pub const ZE_HOST_MEM_ALLOC_FLAG_BIAS_UNCACHED: _ze_host_mem_alloc_flag_t = 2;
+pub const ZE_HOST_MEM_ALLOC_FLAG_BIAS_WRITE_COMBINED: _ze_host_mem_alloc_flag_t = 4;
+pub const ZE_HOST_MEM_ALLOC_FLAG_BIAS_INITIAL_PLACEMENT: _ze_host_mem_alloc_flag_t = 8;
+pub const ZE_HOST_MEM_ALLOC_FLAG_MEM_READ_ONLY: _ze_host_mem_alloc_flag_t = 16;
+pub const ZE_HOST_MEM_ALLOC_FLAG_FORCE_UINT32: _ze_host_mem_alloc_flag_t = 2147483647;
+pub type _ze_host_mem_alloc_flag_t = ::core::ffi::c_uint;
+pub use self::_ze_host_mem_alloc_flag_t as ze_host_mem_alloc_flag_t;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _ze_host_mem_alloc_desc_t {
@@ -861,11 +862,6 @@ pub struct Loader {
         hDevice: ze_device_handle_t,
         pMemAccessProperties: *mut ze_device_memory_access_properties_t,
     ) -> ze_result_t,
-    pub zeDeviceGetGlobalTimestamps: unsafe extern "C" fn(
-        hDevice: ze_device_handle_t,
-        hostTimestamp: *mut u64,
-        deviceTimestamp: *mut u64,
-    ) -> ze_result_t,
     pub zeContextCreate: unsafe extern "C" fn(
         hDriver: ze_driver_handle_t,
         desc: *const ze_context_desc_t,
@@ -888,12 +884,6 @@ pub struct Loader {
     ) -> ze_result_t,
     pub zeCommandListHostSynchronize:
         unsafe extern "C" fn(hCommandList: ze_command_list_handle_t, timeout: u64) -> ze_result_t,
-    pub zeCommandListAppendBarrier: unsafe extern "C" fn(
-        hCommandList: ze_command_list_handle_t,
-        hSignalEvent: ze_event_handle_t,
-        numWaitEvents: u32,
-        phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t,
     pub zeCommandListAppendMemoryCopy: unsafe extern "C" fn(
         hCommandList: ze_command_list_handle_t,
         dstptr: *mut ::core::ffi::c_void,
@@ -1086,7 +1076,6 @@ impl Loader {
         let zeDeviceGetMemoryProperties = unsafe { __library.get(b"zeDeviceGetMemoryProperties\0") }.map(|sym| *sym)?;
         let zeDeviceGetMemoryAccessProperties =
             unsafe { __library.get(b"zeDeviceGetMemoryAccessProperties\0") }.map(|sym| *sym)?;
-        let zeDeviceGetGlobalTimestamps = unsafe { __library.get(b"zeDeviceGetGlobalTimestamps\0") }.map(|sym| *sym)?;
         let zeContextCreate = unsafe { __library.get(b"zeContextCreate\0") }.map(|sym| *sym)?;
         let zeContextDestroy = unsafe { __library.get(b"zeContextDestroy\0") }.map(|sym| *sym)?;
         let zeCommandListCreateImmediate =
@@ -1096,7 +1085,6 @@ impl Loader {
             unsafe { __library.get(b"zeCommandListAppendWriteGlobalTimestamp\0") }.map(|sym| *sym)?;
         let zeCommandListHostSynchronize =
             unsafe { __library.get(b"zeCommandListHostSynchronize\0") }.map(|sym| *sym)?;
-        let zeCommandListAppendBarrier = unsafe { __library.get(b"zeCommandListAppendBarrier\0") }.map(|sym| *sym)?;
         let zeCommandListAppendMemoryCopy =
             unsafe { __library.get(b"zeCommandListAppendMemoryCopy\0") }.map(|sym| *sym)?;
         let zeCommandListAppendMemoryFill =
@@ -1149,14 +1137,12 @@ impl Loader {
             zeDeviceGetCommandQueueGroupProperties,
             zeDeviceGetMemoryProperties,
             zeDeviceGetMemoryAccessProperties,
-            zeDeviceGetGlobalTimestamps,
             zeContextCreate,
             zeContextDestroy,
             zeCommandListCreateImmediate,
             zeCommandListDestroy,
             zeCommandListAppendWriteGlobalTimestamp,
             zeCommandListHostSynchronize,
-            zeCommandListAppendBarrier,
             zeCommandListAppendMemoryCopy,
             zeCommandListAppendMemoryFill,
             zeCommandListAppendMemoryCopyRegion,
@@ -1264,14 +1250,6 @@ impl Loader {
     ) -> ze_result_t {
         unsafe { (self.zeDeviceGetMemoryAccessProperties)(hDevice, pMemAccessProperties) }
     }
-    pub unsafe fn zeDeviceGetGlobalTimestamps(
-        &self,
-        hDevice: ze_device_handle_t,
-        hostTimestamp: *mut u64,
-        deviceTimestamp: *mut u64,
-    ) -> ze_result_t {
-        unsafe { (self.zeDeviceGetGlobalTimestamps)(hDevice, hostTimestamp, deviceTimestamp) }
-    }
     pub unsafe fn zeContextCreate(
         &self,
         hDriver: ze_driver_handle_t,
@@ -1319,15 +1297,6 @@ impl Loader {
         timeout: u64,
     ) -> ze_result_t {
         unsafe { (self.zeCommandListHostSynchronize)(hCommandList, timeout) }
-    }
-    pub unsafe fn zeCommandListAppendBarrier(
-        &self,
-        hCommandList: ze_command_list_handle_t,
-        hSignalEvent: ze_event_handle_t,
-        numWaitEvents: u32,
-        phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t {
-        unsafe { (self.zeCommandListAppendBarrier)(hCommandList, hSignalEvent, numWaitEvents, phWaitEvents) }
     }
     pub unsafe fn zeCommandListAppendMemoryCopy(
         &self,

@@ -1,0 +1,190 @@
+//! Finding devices, and what they tell about themselves.
+
+use std::path::Path;
+use std::{env, ptr};
+
+use cutover_core::backend::{Limits, Properties};
+use cutover_core::ir::WARP_LANES;
+use level_zero_sys::*;
+
+use crate::absence::{self, Absence};
+use crate::api::{self, Handle, Owned, Result, call, structure};
+
+/// Intel's driver gives its version as this plus its build number.
+const BASE_VERSION: u32 = 0x0103_0000;
+/// Release 24.22. A driver from before in-order lists ignores their flag, and no property tells.
+const LEAST_BUILD: u32 = 29_735;
+
+/// A kind of engine.
+#[derive(Clone, Copy)]
+pub struct QueueGroup {
+    pub ordinal: u32,
+    /// The largest pattern that it fills with.
+    pub pattern_bytes: usize,
+}
+
+/// One GPU, in a context of its own.
+pub struct Device {
+    pub loader: &'static Loader,
+    pub handle: Handle<_ze_device_handle_t>,
+    pub context: Owned<_ze_context_handle_t>,
+    pub properties: Properties,
+    pub compute: QueueGroup,
+    /// An engine that only copies and fills, and so does not wait for kernels.
+    pub copier: Option<QueueGroup>,
+    pub has_doubles: bool,
+    /// Whether managed memory is Level Zero's shared memory, and not its host memory.
+    pub shares_managed: bool,
+    /// The largest allocation that needs no extension.
+    pub allocation_bytes: u64,
+    pub ticks_per_second: u64,
+    pub timestamp_bits: u32,
+}
+
+/// The devices that we can serve. One that we cannot hides no other.
+pub fn all(loader: &'static Loader) -> Result<Vec<Device>, Absence> {
+    let (mut served, mut refusal) = (Vec::new(), None);
+    // SAFETY: it takes only flags.
+    if unsafe { loader.zeInit(ZE_INIT_FLAG_GPU_ONLY) } == ZE_RESULT_SUCCESS {
+        // SAFETY: each call gets room for as many handles as it is told.
+        for driver in api::list(ptr::null_mut(), |count, all| unsafe { call!(loader, zeDriverGet(count, all)) })? {
+            // SAFETY: as above.
+            let get = |count: &mut u32, all| unsafe { call!(loader, zeDeviceGet(driver, count, all)) };
+            for device in api::list(ptr::null_mut(), get)? {
+                match Report::read(loader, driver, device).map_err(Absence::from).and_then(Report::open) {
+                    Ok(device) => served.push(device),
+                    Err(absence) => refusal = refusal.or(Some(absence)),
+                }
+            }
+        }
+    }
+    if served.is_empty() {
+        return Err(refusal.unwrap_or_else(|| Absence::find(Path::new("/"), env::var(absence::FILTER).ok())));
+    }
+    Ok(served)
+}
+
+/// All that Level Zero says of a device.
+struct Report {
+    loader: &'static Loader,
+    driver: ze_driver_handle_t,
+    device: ze_device_handle_t,
+    of_driver: ze_driver_properties_t,
+    extensions: Vec<ze_driver_extension_properties_t>,
+    general: ze_device_properties_t,
+    compute: ze_device_compute_properties_t,
+    module: ze_device_module_properties_t,
+    access: ze_device_memory_access_properties_t,
+    memories: Vec<ze_device_memory_properties_t>,
+    groups: Vec<ze_command_queue_group_properties_t>,
+}
+
+impl Report {
+    fn read(loader: &'static Loader, driver: ze_driver_handle_t, device: ze_device_handle_t) -> Result<Self> {
+        let mut of_driver = structure!(ze_driver_properties_t, ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES);
+        // With this `stype`, the timer's resolution is a frequency, and exact.
+        let mut general = structure!(ze_device_properties_t, ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2);
+        let mut compute = structure!(ze_device_compute_properties_t, ZE_STRUCTURE_TYPE_DEVICE_COMPUTE_PROPERTIES);
+        let mut module = structure!(ze_device_module_properties_t, ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES);
+        let mut access =
+            structure!(ze_device_memory_access_properties_t, ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES);
+        let memory = structure!(ze_device_memory_properties_t, ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES);
+        let group = structure!(ze_command_queue_group_properties_t, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES);
+        // SAFETY: the handles are the loader's, and each call gets room for what it writes.
+        unsafe {
+            call!(loader, zeDriverGetProperties(driver, &mut of_driver))?;
+            call!(loader, zeDeviceGetProperties(device, &mut general))?;
+            call!(loader, zeDeviceGetComputeProperties(device, &mut compute))?;
+            call!(loader, zeDeviceGetModuleProperties(device, &mut module))?;
+            call!(loader, zeDeviceGetMemoryAccessProperties(device, &mut access))?;
+            let extensions =
+                api::list(Default::default(), |n, all| call!(loader, zeDriverGetExtensionProperties(driver, n, all)))?;
+            let memories = api::list(memory, |n, all| call!(loader, zeDeviceGetMemoryProperties(device, n, all)))?;
+            let groups =
+                api::list(group, |n, all| call!(loader, zeDeviceGetCommandQueueGroupProperties(device, n, all)))?;
+            Ok(Self {
+                loader,
+                driver,
+                device,
+                of_driver,
+                extensions,
+                general,
+                compute,
+                module,
+                access,
+                memories,
+                groups,
+            })
+        }
+    }
+
+    /// The first group of engines whose flags pass a test.
+    fn group(&self, test: impl Fn(ze_command_queue_group_property_flags_t) -> bool) -> Option<QueueGroup> {
+        let (ordinal, group) = (0..).zip(&self.groups).find(|(_, group)| test(group.flags))?;
+        Some(QueueGroup { ordinal, pattern_bytes: group.maxMemoryFillPatternSize })
+    }
+
+    fn open(self) -> Result<Device, Absence> {
+        let Self { loader, general, .. } = self;
+        let name = api::text(&general.name);
+        let lacks = |feature| Absence::Lacks { device: name.clone(), feature };
+        let build = self.of_driver.driverVersion.saturating_sub(BASE_VERSION);
+        if general.vendorId == absence::INTEL && build < LEAST_BUILD {
+            return Err(Absence::OldDriver(build));
+        }
+        let mut sub_groups = self.compute.subGroupSizes.iter().take(self.compute.numSubGroupSizes as usize);
+        if general.type_ != ZE_DEVICE_TYPE_GPU || !sub_groups.any(|&lanes| lanes as usize == WARP_LANES) {
+            return Err(lacks("sub-groups of size 32"));
+        }
+        if self.module.flags & ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS == 0 {
+            return Err(lacks("64-bit atomics"));
+        }
+        let computes = |flags| flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0;
+        let compute = self.group(computes).ok_or_else(|| lacks("a queue for kernels"))?;
+        let copier = self.group(|flags| flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY != 0 && !computes(flags));
+
+        // Shared memory that is not concurrent moves whole at each launch and at the host's next touch, and a touch
+        // during a kernel corrupts it. Host memory is slower but right, if kernels have atomics on it.
+        let on_host = self.access.hostAllocCapabilities;
+        let is_concurrent = self.access.sharedSingleDeviceAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT != 0;
+        let shares_managed = is_concurrent || on_host & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC == 0;
+
+        let importing = ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME.to_string_lossy();
+        let compute_flags = self.groups[compute.ordinal as usize].flags;
+        let properties = Properties {
+            name,
+            memory_bytes: self.memories.iter().map(|memory| memory.totalSize).sum(),
+            processors: general.numSlices * general.numSubslicesPerSlice,
+            limits: Limits {
+                block_threads: self.compute.maxTotalGroupSize.min(self.compute.maxGroupSizeX),
+                shared_bytes: self.compute.maxSharedLocalMemory,
+                ..Limits::default()
+            },
+            host_atomics: on_host & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC != 0,
+            managed_memory: true,
+            concurrent_managed: is_concurrent || !shares_managed,
+            registered_memory: self.extensions.iter().any(|extension| api::text(&extension.name) == importing),
+            cooperative: compute_flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS != 0,
+            procedures: true,
+            ..Properties::default()
+        };
+        let description = structure!(ze_context_desc_t, ZE_STRUCTURE_TYPE_CONTEXT_DESC);
+        // SAFETY: the descriptor is whole, and whatever is made in the context keeps the `Device` alive.
+        let context = unsafe {
+            Owned::new(loader.zeContextDestroy, |made| call!(loader, zeContextCreate(self.driver, &description, made)))
+        }?;
+        Ok(Device {
+            loader,
+            handle: Handle(self.device),
+            context,
+            properties,
+            compute,
+            copier,
+            has_doubles: self.module.flags & ZE_DEVICE_MODULE_FLAG_FP64 != 0,
+            shares_managed,
+            allocation_bytes: general.maxMemAllocSize,
+            ticks_per_second: general.timerResolution,
+            timestamp_bits: general.timestampValidBits,
+        })
+    }
+}
