@@ -1,4 +1,4 @@
-//! `cutover devices`: each backend's device, or why it has none.
+//! `cutover devices`: each backend's devices, or why it has none.
 
 use std::io::{self, Write};
 
@@ -13,7 +13,7 @@ pub fn list() -> Result<()> {
         match device {
             Ok(device) => {
                 let gib = device.memory_bytes as f64 / GIB;
-                writeln!(out, "{backend:<17}{:<30}{:>10}{gib:>8.1} GiB", device.name, device.processors)?;
+                writeln!(out, "{backend:<17}{:<29} {:>10}{gib:>8.1} GiB", device.name, device.processors)?;
             }
             Err(why) => writeln!(out, "{backend:<17}missing: {why}")?,
         }

@@ -21,6 +21,10 @@ const NOT_FOUND: u8 = 127;
 /// A value of `CUTOVER_BACKEND`.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Backend {
+    /// AMD GPUs, through ROCm
+    Hip,
+    /// Intel GPUs, through Level Zero
+    LevelZero,
     /// Native code with SIMD and threads, compiled through LLVM
     Cpu,
     /// The interpreter

@@ -37,7 +37,7 @@ enum Action {
     Env(Setup),
     /// Draw a Julia set with a CUDA kernel, check it, and write a PNG
     Demo(demo::Demo),
-    /// List each backend's device, or why it has none
+    /// List each backend's devices, or why it has none
     Devices,
     /// Compile PTX or a fatbin ahead of time, with no device
     Compile(compile::Compile),

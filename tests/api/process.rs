@@ -28,10 +28,15 @@ pub fn tests() -> Vec<Test> {
         refused("CUTOVER_COMPUTE_CAPABILITY", "sm_86", "8.6"),
         refused("CUTOVER_DEVICES", "0", "1 to 64"),
         refused("CUTOVER_DRIVER_VERSION", "13.5", "13050"),
-        test(the_default_backend_is_cpu).only_on(&[Backend::Cpu]).env("CUTOVER_BACKEND", ""),
-        test(without_llvm_the_interpreter_runs)
-            .only_on(ONCE)
+        test(a_gpu_that_works_is_the_default)
+            .only_on(&Backend::GPUS)
             .env("CUTOVER_BACKEND", "")
+            .check(|printed| assert_eq!(printed.stderr, "")),
+        without_gpus(test(the_default_backend_is_cpu))
+            .only_on(&[Backend::Cpu])
+            .check(|printed| assert_eq!(printed.stderr, "")),
+        without_gpus(test(without_llvm_the_interpreter_runs))
+            .only_on(ONCE)
             .env("CUTOVER_LLVM", "/no/such/libLLVM.so")
             .check(|printed| assert_one_line(&printed.stderr, &["interpreter", "install libllvm"])),
         test(init_finds_no_device)
@@ -39,6 +44,11 @@ pub fn tests() -> Vec<Test> {
             .env("CUTOVER_LLVM", "/no/such/libLLVM.so")
             .check(|printed| assert_one_line(&printed.stderr, &["CUTOVER_BACKEND", "install libllvm"])),
     ]
+}
+
+/// Leaves the choice to the driver, and hides the machine's GPUs from their runtimes.
+fn without_gpus(test: Test) -> Test {
+    test.env("CUTOVER_BACKEND", "").env("HIP_VISIBLE_DEVICES", "-1").env("ZE_AFFINITY_MASK", "255")
 }
 
 fn attribute(code: u32) -> i32 {
@@ -120,6 +130,11 @@ fn init_finds_no_device() {
     fails!(NO_DEVICE, cuInit(0));
     fails!(NO_DEVICE, cuInit(0));
     fails!(NOT_INITIALIZED, cuDeviceGetCount(&mut 0));
+}
+
+fn a_gpu_that_works_is_the_default() {
+    run_a_kernel();
+    assert!(!["Cutover CPU", "Cutover interpreter"].contains(&device_name().as_str()));
 }
 
 fn the_default_backend_is_cpu() {

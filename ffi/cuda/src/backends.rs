@@ -8,25 +8,32 @@ use cutover_core::driver::PhysicalDevice;
 use crate::host::Linux;
 use crate::settings;
 
-/// A backend, or why it cannot start.
-type Opened = Result<Arc<dyn Backend>, String>;
+/// A backend for each of its devices, or why it has none.
+type Opened = Result<Vec<Arc<dyn Backend>>, String>;
 
-/// The values of `CUTOVER_BACKEND`.
-const NAMES: [&str; 3] = ["cpu", "interp", "interp-isolated"];
+/// The values of `CUTOVER_BACKEND`, the fastest first.
+const NAMES: [&str; 5] = ["hip", "level-zero", "cpu", "interp", "interp-isolated"];
+const GPUS: [&str; 2] = [NAMES[0], NAMES[1]];
 
-/// The machine's devices, whatever `CUDA_VISIBLE_DEVICES` says. They share one backend.
+/// The machine's devices, whatever `CUDA_VISIBLE_DEVICES` says. If more are asked for than the backend has, they share
+/// those in turn.
 pub fn open_devices() -> Result<Vec<PhysicalDevice>, String> {
-    let count = settings::device_count()?;
-    Ok(PhysicalDevice::all(&vec![open_chosen()?; count]))
+    let (count, backends) = (settings::device_count()?, open_chosen()?);
+    let shared: Vec<_> = backends.iter().cycle().take(count.unwrap_or(backends.len())).cloned().collect();
+    Ok(PhysicalDevice::all(&shared))
 }
 
-/// Starts the backend that the user named, or else the fastest that will start.
+/// Starts the backend that the user named, or else the fastest that works.
 fn open_chosen() -> Opened {
     if let Some(name) = settings::variable("CUTOVER_BACKEND") {
         return open(&name).map_err(|cause| format!("CUTOVER_BACKEND is {name:?}, but {cause}"));
     }
+    if let Some(gpus) = GPUS.into_iter().filter_map(|name| open(name).ok()).map(sound).find(|gpus| !gpus.is_empty()) {
+        return Ok(gpus);
+    }
     open("cpu").or_else(|cause| {
-        let interpreter = open("interp").map_err(|_| format!("no backend can start: {cause}"))?;
+        let interpreter = open("interp")
+            .map_err(|_| format!("no backend can start: {cause}; `cutover devices` says why each cannot"))?;
         if cfg!(feature = "cpu") {
             Linux.log_once(format_args!("using the interpreter, which is slow: {cause}"));
         }
@@ -34,19 +41,34 @@ fn open_chosen() -> Opened {
     })
 }
 
-/// Starts each backend in turn, and gives its name with its device or why it has none.
+/// The GPUs that pass a self-test. Nobody asked for them, so one that fails must not take the program with it.
+fn sound(mut gpus: Vec<Arc<dyn Backend>>) -> Vec<Arc<dyn Backend>> {
+    let complain = |cause: &String| Linux.log_once(format_args!("{cause}, so it is not used"));
+    gpus.retain(|gpu| cutover_gpu::self_test(&**gpu).inspect_err(complain).is_ok());
+    gpus
+}
+
+/// Starts each backend in turn, and gives its name with each of its devices, or with why it has none that works.
 pub fn survey_backends() -> impl Iterator<Item = (&'static str, Result<Properties, String>)> {
-    NAMES.into_iter().map(|name| (name, open(name).map(|backend| backend.properties())))
+    NAMES.into_iter().flat_map(|name| {
+        let describe = |backend: &Arc<dyn Backend>| {
+            let tested = if GPUS.contains(&name) { cutover_gpu::self_test(&**backend) } else { Ok(()) };
+            (name, tested.map(|()| backend.properties()))
+        };
+        open(name).map_or_else(|cause| vec![(name, Err(cause))], |backends| backends.iter().map(describe).collect())
+    })
 }
 
 fn open(name: &str) -> Opened {
     match name {
+        #[cfg(feature = "hip")]
+        // SAFETY: a program's kernels are as trusted as the rest of its code, and the driver keeps the rules of `Backend`.
+        "hip" => unsafe { cutover_hip::open() }.map_err(|cause| cause.to_string()),
         #[cfg(feature = "cpu")]
         "cpu" => {
-            // SAFETY: a program's kernels are as trusted as the rest of its code, and the driver
-            // keeps the rules of `Backend`.
+            // SAFETY: as above.
             let cpu = unsafe { cutover_cpu::Cpu::new(Arc::new(Linux), memory_bytes()) };
-            Ok(Arc::new(cpu.map_err(|cause| cause.to_string())?))
+            Ok(vec![Arc::new(cpu.map_err(|cause| cause.to_string())?)])
         }
         #[cfg(feature = "interp")]
         "interp" => {
@@ -62,6 +84,7 @@ fn open(name: &str) -> Opened {
 }
 
 /// The machine's memory, or as much as the process may allocate if that is less.
+#[cfg(any(feature = "cpu", feature = "interp"))]
 fn memory_bytes() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: these only read settings, and `limit` is writable.
@@ -92,6 +115,6 @@ mod interpreter {
             .name("cutover-interp".into())
             .spawn(run)
             .map_err(|cause| format!("no thread can start: {cause}"))?;
-        Ok(interpreter)
+        Ok(vec![interpreter])
     }
 }

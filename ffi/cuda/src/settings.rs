@@ -20,11 +20,11 @@ pub fn config() -> Result<&'static Config> {
     CONFIG.as_ref().ok_or(Error::NoDevice)
 }
 
-/// How many devices the machine has.
-pub fn device_count() -> Result<usize, String> {
-    let Some(value) = variable("CUTOVER_DEVICES") else { return Ok(1) };
+/// How many devices the machine has, if the user says.
+pub fn device_count() -> Result<Option<usize>, String> {
+    let Some(value) = variable("CUTOVER_DEVICES") else { return Ok(None) };
     let count = value.trim().parse().ok().filter(|count| (1..=MAX_DEVICES).contains(count));
-    count.ok_or_else(|| format!("CUTOVER_DEVICES is {value:?}, but must be a number from 1 to {MAX_DEVICES}"))
+    count.map(Some).ok_or_else(|| format!("CUTOVER_DEVICES is {value:?}, but must be a number from 1 to {MAX_DEVICES}"))
 }
 
 /// The devices that `CUDA_VISIBLE_DEVICES` leaves. Here an empty value is not the same as none.
