@@ -66,9 +66,7 @@ unsafe extern "C" fn do_action(action: u32, settings: Handle, inputs: Handle, re
         let describe = || Some((action, comgr.settings(settings)?, comgr.contents(inputs)?, comgr.contents(results)?));
         let path = describe().map(|request| SETTINGS.cached("comgr", (&SETTINGS.comgr, request)));
         if let Some(Ok(remembered)) = path.as_deref().map(recall) {
-            // comgr's callers cannot make empty data, so an empty log is left out.
-            let mut remembered = remembered.iter().filter(|(.., content)| !content.is_empty());
-            return remembered.try_for_each(|data| comgr.add(results, data)).is_none().into();
+            return remembered.iter().try_for_each(|data| comgr.add(results, data)).is_none().into();
         }
         let status = (comgr.do_action)(action, settings, inputs, results);
         if let (0, Some(path), Some(contents)) = (status, path, comgr.contents(results))
@@ -179,6 +177,8 @@ impl Comgr {
                 }
             }
         }
+        // comgr's callers cannot make empty data, so an empty log is left out.
+        contents.retain(|(.., content)| !content.is_empty());
         Some(contents)
     }
 
