@@ -64,6 +64,9 @@ fn open(name: &str) -> Opened {
         #[cfg(feature = "hip")]
         // SAFETY: a program's kernels are as trusted as the rest of its code, and the driver keeps the rules of `Backend`.
         "hip" => unsafe { cutover_hip::open() }.map_err(|cause| cause.to_string()),
+        #[cfg(feature = "level-zero")]
+        // SAFETY: as above.
+        "level-zero" => unsafe { cutover_level_zero::open() }.map_err(|cause| cause.to_string()),
         #[cfg(feature = "cpu")]
         "cpu" => {
             // SAFETY: as above.
