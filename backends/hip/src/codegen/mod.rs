@@ -10,7 +10,7 @@ mod function;
 mod memory;
 mod native;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod threads;
 
 use cutover_core::ir::simt::Program;

@@ -13,7 +13,7 @@ use crate::compile::compile_with;
 const CHIPS: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
 const HEADER: &str = ".version 8.7 .target sm_86 .address_size 64";
 
-fn programs(chip: Chip, text: &str) -> Vec<Program> {
+pub fn programs(chip: Chip, text: &str) -> Vec<Program> {
     let source = ptx::Program::load(format!("{HEADER} {text}"), Check::Syntax).unwrap();
     let mut options = ir::Options::default();
     (options.procedures, options.native) = (true, chip.native());

@@ -1,4 +1,4 @@
-//! The ignored tests use the ROCm in `ROCM_PATH`, or else that of `tests/setup-toolkits.sh`.
+//! The ignored tests use the ROCm that the driver would, or else that of `tests/setup-toolkits.sh`.
 
 use std::process::Command;
 use std::sync::LazyLock;
@@ -18,7 +18,7 @@ pub fn toolkit_file(path: &str) -> PathBuf {
 }
 
 fn library() -> PathBuf {
-    if env::var_os("ROCM_PATH").is_some() { locate().unwrap() } else { toolkit_file("lib/libamd_comgr.so.2") }
+    locate().unwrap_or_else(|_| toolkit_file("lib/libamd_comgr.so.2"))
 }
 
 pub fn comgr() -> &'static Comgr {
