@@ -49,7 +49,7 @@ pub fn check(text: &str) {
     let runs: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("// run ")).collect();
     assert!(!runs.is_empty(), "the file launches nothing");
     let _context = Context::new();
-    let module = Module::new(text);
+    let module = crate::amdgpu::load(text);
     let out = module.variable("out");
     for run in runs {
         let (description, expected) = run.split_once(':').expect("a launch has a colon");

@@ -2,6 +2,7 @@
 //!
 //! Each file in `instructions/` and `kernels/` is a test. The modules of those names give the formats.
 
+mod amdgpu;
 mod floats;
 mod instructions;
 mod kernels;
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
         files("kernels", kernels::check),
         oracles::tests(),
         matrices::tests(),
+        amdgpu::tests(),
     ];
     cutover_tests::run(tests.into_iter().flatten().collect())
 }

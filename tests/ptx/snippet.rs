@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use cutover_tests::{Buffer, Context, Module};
+use cutover_tests::{Buffer, Context};
 
 pub const WARP_LANES: usize = 32;
 
@@ -54,7 +54,7 @@ pub fn run<'a>(snippets: impl IntoIterator<Item = &'a Snippet>, warps: usize) ->
 
     let _context = Context::new();
     let table = Buffer::from_slice(&kernel.table);
-    let function = Module::new(kernel.text()).function("snippets");
+    let function = crate::amdgpu::load(&kernel.text()).function("snippets");
     function.run([warps as u32, 1, 1], [WARP_LANES as u32, 1, 1], 0, &[&table.argument()]);
     let table = table.read::<u64>();
     let by_lane = |columns: &Vec<usize>| {

@@ -39,6 +39,7 @@ pub struct Test {
     check: Option<Check>,
     compared: bool,
     ignored: Option<&'static str>,
+    unhurried: bool,
 }
 
 impl Test {
@@ -55,7 +56,13 @@ impl Test {
             check: None,
             compared: false,
             ignored: None,
+            unhurried: false,
         }
+    }
+
+    /// Inside a test's body, its name.
+    pub fn current_name() -> Option<String> {
+        env::var(CHILD_TEST).ok()
     }
 
     /// Restricts it to some backends.
@@ -97,6 +104,11 @@ impl Test {
     /// Leaves it out unless `--ignored` or `--include-ignored` is given.
     pub fn ignored(self, reason: &'static str) -> Self {
         Self { ignored: Some(reason), ..self }
+    }
+
+    /// Lets it take as long as it needs.
+    pub fn unhurried(self) -> Self {
+        Self { unhurried: true, ..self }
     }
 
     fn trials(self, selected: &[Backend]) -> Vec<Trial> {
@@ -151,7 +163,7 @@ impl Test {
             .stderr(stderr.try_clone()?)
             .spawn()?;
         let patience = backend.patience();
-        let status = child.wait_timeout(patience)?;
+        let status = if self.unhurried { Some(child.wait()?) } else { child.wait_timeout(patience)? };
         if status.is_none() {
             child.kill()?;
             child.wait()?;
@@ -180,6 +192,13 @@ fn read_back(mut file: File) -> io::Result<String> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+/// A command that runs the tests of this target on a backend, from inside one that is ignored.
+pub fn this_suite(backend: Backend) -> Command {
+    let mut suite = Command::new(env::current_exe().expect("a test knows its own program"));
+    suite.env_remove(CHILD_TEST).env("CUTOVER_TEST_BACKENDS", backend.to_string());
+    suite
 }
 
 /// The `main` of a test target. It takes the usual options of `cargo test`.

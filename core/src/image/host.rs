@@ -16,11 +16,7 @@ const FATBIN_ALIGN: usize = 8;
 const MAX_MEMBER_NAME_BYTES: usize = 255;
 
 /// As [`select_ptx`], for the fatbins in an object file. One with no device code gives nothing.
-pub(crate) fn object_ptx<'data>(
-    file: &'data [u8],
-    device: u32,
-    limits: &Limits,
-) -> Result<Vec<Unit<'data>>, ImageError> {
+pub fn object_ptx<'data>(file: &'data [u8], device: u32, limits: &Limits) -> Result<Vec<Unit<'data>>, ImageError> {
     within(file.len() as u64, limits.image_bytes, "object file")?;
     let header = FileHeader64::<LE>::parse(file).map_err(|_| ImageError::Malformed("start for an object file"))?;
     let mut fatbins = Vec::new();

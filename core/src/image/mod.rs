@@ -29,7 +29,8 @@ use embedded_io::Read;
 use zerocopy::{FromBytes, IntoBytes};
 
 pub use self::compression::Compression;
-pub(crate) use self::host::{archive_ptx, object_ptx};
+pub(crate) use self::host::archive_ptx;
+pub use self::host::object_ptx;
 pub use self::pointer::{Memory, locate};
 pub use self::writer::FatbinWriter;
 use crate::memfile::{self, MemFile};

@@ -2,6 +2,7 @@
 //!
 //! A test is named `PROGRAM::RUNTIME::BACKEND`. All need NVIDIA's toolkits, so all are marked as ignored.
 
+mod amdgpu;
 mod program;
 mod toolkit;
 
@@ -29,6 +30,8 @@ const GPU_SECONDS: &str = "1800";
 const TIMED_OUT: i32 = 124;
 
 fn main() -> Result<std::process::ExitCode> {
+    // SAFETY: no thread has been started.
+    unsafe { cutover_amdgpu_code::fall_back_to_toolkit_rocm() };
     let mut trials = Vec::new();
     let programs: Vec<_> = Program::all()?.into_iter().map(Arc::new).collect();
     // With programs innermost, tests that run side by side compile different ones.
@@ -43,6 +46,10 @@ fn main() -> Result<std::process::ExitCode> {
             }
         }
     }
+    let compile = move || amdgpu::compile(&programs).map_err(|error| format!("{error:#}").into());
+    trials.push(
+        Trial::test("amdgpu::programs_compile", compile).with_kind("needs nvcc and ROCm").with_ignored_flag(true),
+    );
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
 
@@ -59,7 +66,7 @@ fn is_wanted(program: &Program, runtime: &Runtime) -> bool {
 }
 
 fn check(program: &Program, runtime: &Runtime, backend: &str) -> Result<()> {
-    let executable = runtime.build(program)?;
+    let executable = runtime.build(program)?.executable;
     let is_gpu = GPUS.contains(&backend);
     let seconds = env::var("CUTOVER_TEST_TIMEOUT").unwrap_or(if is_gpu { GPU_SECONDS } else { SECONDS }.into());
     // A vendor's libraries may be on the path.

@@ -70,13 +70,19 @@ pub static RUNTIMES: [Runtime; 7] = [
     },
 ];
 
+pub struct Built {
+    /// One for each of the program's units.
+    pub objects: Vec<PathBuf>,
+    pub executable: PathBuf,
+}
+
 impl Runtime {
     pub fn library_folder(&self) -> PathBuf {
         toolkits().join(self.libraries)
     }
 
-    /// Gives the path of the program's executable for this runtime.
-    pub fn build(&self, program: &Program) -> Result<PathBuf> {
+    /// Builds a program for this runtime.
+    pub fn build(&self, program: &Program) -> Result<Built> {
         let nvcc = toolkits().join(self.toolkit).join("bin/nvcc");
         let compiler = if self.clang { toolkits().join("clang-22/bin/clang-22") } else { nvcc.clone() };
         for needed in [&nvcc, &compiler, &self.library_folder()] {
@@ -107,7 +113,7 @@ impl Runtime {
             &executable,
             nvcc_command().args(&objects).args(self.link_flags).env("LIBRARY_PATH", self.library_folder()),
         )?;
-        Ok(executable)
+        Ok(Built { objects, executable })
     }
 }
 

@@ -1,0 +1,45 @@
+//! Compiles the cases for AMD GPUs. Most of their PTX is generated, so they run on the interpreter first and keep it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::{env, fs};
+
+use cutover_amdgpu_code::{compile_kernels, fall_back_to_toolkit_rocm};
+use cutover_core::ptx::{Check, Program};
+use cutover_tests::{Backend, Module, Test};
+
+/// Names the folder in which a case keeps its PTX.
+const KEEP: &str = "CUTOVER_TEST_KEEP_PTX";
+const USUAL_STRIDE: usize = 8;
+
+/// Loads a case's PTX.
+pub fn load(text: &str) -> Module {
+    if let Some(folder) = env::var_os(KEEP) {
+        let mut hasher = DefaultHasher::new();
+        text.hash(&mut hasher);
+        let name = format!("{}-{:x}.ptx", Test::current_name().unwrap(), hasher.finish());
+        fs::write(Path::new(&folder).join(name), text).unwrap();
+    }
+    Module::new(text)
+}
+
+fn compile_cases() {
+    // SAFETY: a test's process starts with one thread.
+    unsafe { fall_back_to_toolkit_rocm() };
+    let folder = tempfile::tempdir().unwrap();
+    let output = cutover_tests::this_suite(Backend::Interp).env(KEEP, folder.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+
+    let mut files: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    let load = |file: &Path| Program::load(fs::read(file).unwrap(), Check::Lazy).unwrap();
+    let programs: Vec<_> =
+        files.iter().map(|file| (file.file_name().unwrap().display().to_string(), load(file))).collect();
+    compile_kernels(&programs, USUAL_STRIDE).unwrap();
+}
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::new("amdgpu::cases_compile", compile_cases).only_on(&[Backend::Interp]).unhurried().ignored("needs ROCm"),
+    ]
+}
