@@ -3,7 +3,10 @@
 use std::fs;
 use std::process::Command;
 
+use cutover_core::image::Limits;
+use cutover_core::image::amdgpu::CodeObject;
 use cutover_core::ir;
+use cutover_core::memfile::MemFile;
 use cutover_core::ptx::{self, Check};
 
 use super::*;
@@ -194,8 +197,8 @@ fn users_text_stays_text() {
 #[ignore = "needs ROCm"]
 fn a_block_may_be_as_large_as_the_ptx_allows() {
     for (directive, threads) in [("", 1024), (".maxntid 16, 4", 64), (".reqntid 96", 96), (".maxntid 4096", 1024)] {
-        let notes = inspect("readelf", &["--notes"], &object("gfx942", &format!(".entry k() {directive} {{ ret; }}")));
-        assert!(notes.contains(&format!(".max_flat_workgroup_size: {threads}\n")), "{notes}");
+        let file = MemFile::from(object("gfx942", &format!(".entry k() {directive} {{ ret; }}")));
+        assert_eq!(CodeObject::parse(&file, &Limits::default()).unwrap().kernels[0].max_threads, threads);
     }
 }
 
@@ -205,4 +208,18 @@ fn a_local_array_stays_out_of_shared_memory() {
     let code = ".local .b32 array[10]; mov.u32 c, array; add.u32 a, a, c; add.u32 b, b, c;
         st.local.b32 [a], x; ld.local.b32 x, [b]";
     assert_instructions(&["gfx90a", "gfx1100"], &[(code, "!ds_")]);
+}
+
+/// LLVM ignores or merges operations with another rounding, so core does those in software, in the one mode.
+#[test]
+#[ignore = "needs ROCm"]
+fn the_wave_always_rounds_to_nearest_and_keeps_subnormals() {
+    let code = "add.rz.ftz.f32 x, a, b; add.rp.f32 c, a, b; xor.b32 x, x, c";
+    assert_instructions(&CHIPS, &[(code, "v_add_f32 !s_setreg !s_round_mode !s_denorm_mode")]);
+    for chip in CHIPS {
+        let file = MemFile::from(object(chip, &kernel("k", code)));
+        let settings = CodeObject::parse(&file, &Limits::default()).unwrap().kernels[0].descriptor.compute_pgm_rsrc1;
+        let [rounding, subnormals] = [12, 16].map(|bit| settings.get() >> bit & 0xf);
+        assert_eq!((rounding, subnormals), (0, 0xf), "{chip}");
+    }
 }
