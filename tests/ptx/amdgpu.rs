@@ -10,7 +10,7 @@ use cutover_tests::{Backend, Module, Test};
 
 /// Names the folder in which a case keeps its PTX.
 const KEEP: &str = "CUTOVER_TEST_KEEP_PTX";
-const USUAL_STRIDE: usize = 8;
+const USUAL_STRIDE: usize = 3;
 
 /// Loads a case's PTX.
 pub fn load(text: &str) -> Module {

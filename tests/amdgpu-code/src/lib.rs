@@ -51,6 +51,11 @@ pub fn compile_kernels(programs: &[(String, Program)], usual_stride: usize) -> R
     ensure!(jobs.len() >= CHIPS.len(), "there are too few kernels to try each chip");
 
     let complaint = |&(((name, program), entry), chip): &((&(String, Program), &Entry), &str)| {
+        // Some tests show how the front end refuses a kernel, which no backend then sees.
+        if let Err(refusal) = program.lower(entry) {
+            println!("{name}, kernel {}, is left out: {refusal}", entry.name);
+            return None;
+        }
         let compile = || {
             let chip = chip.parse()?;
             anyhow::Ok(cutover_hip::compile(&chip, &[prepare(&chip, program, entry)?], name, None)?)
