@@ -4,19 +4,19 @@ set -euo pipefail
 # shellcheck source=tests/toolkits.sh
 source "$(dirname "$0")/toolkits.sh"
 
-default_parts=(cuda-12.9 cuda-13.2 cudart-11.8 cudart-13.5 clang-22)
+default_parts=(cuda-12.9 cuda-13.2 cudart-11.8 cudart-13.5 clang-22 rocm-6.3)
 nvcc_packages=(cuda-cudart-dev cuda-cudart-static cuda-driver-dev cuda-cccl)
 
 usage() {
     cat <<END
 Usage: $0 [PART]...
 
-Parts (the first five are the default):
+Parts (the first six are the default):
   cuda-12.9, cuda-13.2      nvcc and the CUDA runtime, from conda-forge
   cudart-11.8, cudart-13.5  the shared CUDA runtime alone, from PyPI
   clang-22                  clang, from conda-forge, set up to use cuda-12.9
-  clang-tools-22            clang-offload-bundler, from conda-forge
   rocm-6.3                  AMD's HIP runtime and comgr, and LLVM's tools, from conda-forge
+  clang-tools-22            clang-offload-bundler, from conda-forge
   rocm-7                    the same runtime and comgr with a glibc of their own, from Debian's experimental suite
   intel-opencl, pocl        the benchmark's OpenCL runtimes, from conda-forge
   level-zero                the Level Zero loader with its validation layer, and spirv-tools, from conda-forge
