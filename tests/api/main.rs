@@ -10,6 +10,7 @@ mod functions;
 mod graphs;
 mod grid_groups;
 mod heap;
+mod hip;
 mod launch_attributes;
 mod launches;
 mod links;
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         functions::tests(),
         graphs::tests(),
         heap::tests(),
+        hip::tests(),
         launch_attributes::tests(),
         launches::tests(),
         links::tests(),

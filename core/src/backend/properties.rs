@@ -25,6 +25,8 @@ pub struct Properties {
     pub concurrent_managed: bool,
     /// Whether it has [`Backend::register`](super::Backend::register).
     pub registered_memory: bool,
+    /// Backends of one family share their pinned, managed and registered memory, and copy each other's device memory.
+    pub family: Option<&'static str>,
     /// Whether a [`Launch`](super::Launch) can be cooperative.
     pub cooperative: bool,
     /// Whether a [`Kernel`](crate::ir::Kernel) may have procedures.

@@ -18,12 +18,16 @@ pub(super) struct Device {
     uuid: [u8; 16],
     /// The ordinals of the devices that have its backend, its own included.
     reachable: Vec<i32>,
+    /// Those of the devices of its backend's family, if it has one.
+    relatives: Vec<i32>,
 }
 
 impl Device {
     pub fn new(index: usize, visible: &[PhysicalDevice], host: &Arc<dyn Host>) -> Self {
         let physical = &visible[index];
         let siblings = (0..).zip(visible).filter(|(_, other)| Arc::ptr_eq(&other.backend, &physical.backend));
+        let family = physical.properties.family;
+        let relatives = (0..).zip(visible).filter(|(_, other)| family.is_some() && other.properties.family == family);
         Self {
             index,
             backend: physical.backend.clone(),
@@ -31,6 +35,7 @@ impl Device {
             pci_bus: physical.pci_bus(),
             uuid: physical.uuid(),
             reachable: siblings.map(|(ordinal, _)| ordinal).collect(),
+            relatives: relatives.map(|(ordinal, _)| ordinal).collect(),
             host: host.clone(),
             allocated_bytes: AtomicU64::new(0),
         }
@@ -39,6 +44,11 @@ impl Device {
     /// Whether its streams can use the memory and the events of a device.
     pub fn can_reach(&self, ordinal: i32) -> bool {
         self.reachable.contains(&ordinal)
+    }
+
+    /// Whether its streams can copy a device's allocations, even if its kernels cannot use them.
+    pub fn is_related_to(&self, ordinal: i32) -> bool {
+        self.relatives.contains(&ordinal)
     }
 
     /// The `CUdevice`.

@@ -54,6 +54,7 @@ enumeration!(DeviceAttribute = hipDeviceAttribute_t {
 
 enumeration!(PointerAttribute = hipPointer_attribute {
     MEMORY_TYPE = 2 as HIP_POINTER_ATTRIBUTE_MEMORY_TYPE,
+    DEVICE_ORDINAL = 9 as HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
 });
 
 enumeration!(CopyKind = hipMemcpyKind {

@@ -18,6 +18,8 @@ const FAULT_CHECK_PERIOD: Duration = Duration::from_millis(20);
 pub(super) struct Device {
     pub(super) hip: &'static Hip,
     pub(super) ordinal: c_int,
+    /// Whether HIP has other devices.
+    pub(super) has_neighbours: bool,
 }
 
 impl Device {

@@ -105,7 +105,9 @@ impl Function {
     /// A dispatch counts each axis in threads, in 32 bits. HIP 6 refuses a wider grid, and HIP 7 may run only a part
     /// of it. So such a grid becomes several dispatches, which is never needed for a cooperative one.
     pub(super) fn launch(&self, stream: &Stream, dispatch: &Dispatch<'_>) -> Result<()> {
-        let &Dispatch { grid, block, shared_bytes, reaches_remote_memory, .. } = dispatch;
+        let &Dispatch { grid, block, shared_bytes, .. } = dispatch;
+        // The caller does not know of the host memory that was allocated through other devices.
+        let reaches_remote_memory = dispatch.reaches_remote_memory || self.device.has_neighbours;
         let ([width, height, depth], [x, y, z]) = (grid, block);
         let widest = u32::MAX / x;
         (0..width).step_by(widest as usize).try_for_each(|first_block_x| {

@@ -43,7 +43,7 @@ impl HipRuntime {
         unsafe { call!(hip, hipGetDeviceCount(&mut count)) }?;
         let (mut served, mut refusal) = (Vec::new(), None);
         for ordinal in 0..count {
-            match Self::open(Device { hip, ordinal }) {
+            match Self::open(Device { hip, ordinal, has_neighbours: count > 1 }) {
                 Ok(runtime) => served.push(runtime),
                 Err(error) => refusal = refusal.or(Some(error)),
             }
@@ -72,6 +72,7 @@ impl HipRuntime {
             managed_memory: true,
             concurrent_managed: true,
             registered_memory: memory.can_register(),
+            family: Some("hip"),
             cooperative: has(DeviceAttribute::COOPERATIVE_LAUNCH),
             procedures: true,
             native: chip.native(),

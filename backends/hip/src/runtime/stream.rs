@@ -16,7 +16,7 @@ const NAP_SHARE: u32 = 32;
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 pub struct Stream {
-    device: Device,
+    pub(super) device: Device,
     raw: api::Stream,
 }
 

@@ -1,7 +1,6 @@
-//! Copies and fills. HIP checks each range against its allocation, and none is pageable.
+//! Copies and fills. HIP checks each range against its allocation.
 
-use std::ffi::c_void;
-use std::ptr;
+use std::ffi::c_int;
 
 use cutover_core::backend::BackendError;
 use cutover_gpu::{Pitched, Result};
@@ -16,11 +15,12 @@ const WIDEST_ROW: u64 = 1 << 30;
 
 impl Stream {
     pub(super) fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
+        let is_within_host = [to, from].iter().all(|&end| owner(self.device.hip, end).is_none());
         (0..bytes).step_by(WIDEST_ROW as usize).try_for_each(|done| {
             let (to, from, bytes) = (pointer(to + done), pointer(from + done), WIDEST_ROW.min(bytes - done) as usize);
             // SAFETY: the stream is live, and `Runtime`'s caller vouches for the ranges.
             self.queue(|hip, stream| unsafe {
-                if is_device_memory(hip, to) || is_device_memory(hip, from) {
+                if !is_within_host {
                     return call!(hip, hipMemcpyAsync(to, from, bytes, CopyKind::DEFAULT, stream));
                 }
                 // HIP 7 would wait for the stream in a plain copy within the host's memory.
@@ -30,6 +30,12 @@ impl Stream {
     }
 
     pub(super) fn copy_rows(&self, to: Pitched, from: Pitched, width: u64, height: u64) -> Result<()> {
+        let row_by_row = || {
+            (0..height).try_for_each(|row| self.copy(to.start + row * to.pitch, from.start + row * from.pitch, width))
+        };
+        if self.is_another_gpus(to.start) || self.is_another_gpus(from.start) {
+            return row_by_row();
+        }
         let [to_pitch, from_pitch, row_bytes, rows] = [to.pitch, from.pitch, width, height].map(|size| size as usize);
         // With any other kind, HIP waits for a copy to the host.
         let (target, source, kind) = (pointer(to.start), pointer(from.start), CopyKind::DEVICE_TO_DEVICE);
@@ -39,13 +45,15 @@ impl Stream {
         });
         match queued {
             // HIP refuses a pitch of 2 GiB, and rows in more than one mapping.
-            Err(BackendError::Vendor(error)) if error.code == Status::INVALID_VALUE.cuda_code() => (0..height)
-                .try_for_each(|row| self.copy(to.start + row * to.pitch, from.start + row * from.pitch, width)),
+            Err(BackendError::Vendor(error)) if error.code == Status::INVALID_VALUE.cuda_code() => row_by_row(),
             queued => queued,
         }
     }
 
     pub(super) fn fill(&self, to: u64, pattern: &[u8], count: u64) -> Result<()> {
+        if self.is_another_gpus(to) {
+            return Err(BackendError::Unsupported("filling another GPU's memory"));
+        }
         let (to, count) = (pointer(to), count as usize);
         // SAFETY: the stream is live, and `Runtime`'s caller vouches for the range.
         self.queue(|hip, stream| unsafe {
@@ -59,6 +67,13 @@ impl Stream {
     }
 
     pub(super) fn store(&self, to: u64, word: &[u8]) -> Result<()> {
+        if self.is_another_gpus(to) {
+            let (from, bytes) = (word.as_ptr().cast(), word.len());
+            // SAFETY: as below, and HIP has read pageable memory when it returns.
+            return self.queue(|hip, stream| unsafe {
+                call!(hip, hipMemcpyAsync(pointer(to), from, bytes, CopyKind::DEFAULT, stream))
+            });
+        }
         // SAFETY: the stream is live, and `Runtime`'s caller vouches for the address.
         self.queue(|hip, stream| unsafe {
             match (word.try_into(), word.try_into()) {
@@ -68,12 +83,21 @@ impl Stream {
             }
         })
     }
+
+    /// Only a plain copy reaches such memory: HIP stages that, and would leave the rest to a kernel that faults.
+    fn is_another_gpus(&self, address: u64) -> bool {
+        self.device.has_neighbours && owner(self.device.hip, address).is_some_and(|owner| owner != self.device.ordinal)
+    }
 }
 
-fn is_device_memory(hip: &Hip, address: *mut c_void) -> bool {
-    let mut kind = 0u32;
-    let out = ptr::from_mut(&mut kind).cast();
-    // SAFETY: this attribute is a 32-bit number, and the address is only looked up.
-    let asked = unsafe { call!(hip, hipPointerGetAttribute(out, PointerAttribute::MEMORY_TYPE, address)) };
-    asked.is_ok() && kind == api::DEVICE_MEMORY
+/// The device whose own memory an address is in. `None` for the host's.
+fn owner(hip: &Hip, address: u64) -> Option<c_int> {
+    let ask = |attribute| {
+        let mut value = 0u32;
+        // SAFETY: both attributes are 32-bit numbers, and the address is only looked up.
+        let asked = unsafe { call!(hip, hipPointerGetAttribute((&raw mut value).cast(), attribute, pointer(address))) };
+        asked.ok().map(|()| value)
+    };
+    ask(PointerAttribute::MEMORY_TYPE).filter(|&kind| kind == api::DEVICE_MEMORY)?;
+    ask(PointerAttribute::DEVICE_ORDINAL).map(u32::cast_signed)
 }

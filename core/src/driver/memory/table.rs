@@ -92,9 +92,11 @@ impl Allocations {
             return require(!is_reserved && self.overlapping(addresses(address, bytes)?).is_none()).map(|()| None);
         };
         let mut info = allocation.info;
-        check_reach(user, info.device)?;
-        allocation.lent |= info.context != user.handle;
         let is_mapping = |info: &PointerInfo| matches!(info.region, Region::Mapped(_));
+        if is_mapping(&info) || !user.device.is_related_to(info.device) {
+            check_reach(user, info.device)?;
+        }
+        allocation.lent |= info.context != user.handle;
         while bytes > info.end() - address {
             let next = self.starting_at(info.end()).filter(|next| is_mapping(&info) && is_mapping(next));
             let next = next.ok_or(Error::InvalidValue)?;
