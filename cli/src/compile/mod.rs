@@ -1,34 +1,35 @@
 //! `cutover compile`: the driver's way from an image to code, ending in a file.
 
+#[cfg(any(feature = "hip", feature = "level-zero"))]
+mod gpu;
 #[cfg(feature = "cpu")]
 mod native;
+mod target;
 
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use cutover_core::driver::Config;
-use cutover_core::ptx::{Check, Entry, Program};
+use cutover_core::ptx::{Check, Entry, Frame, Program};
 use cutover_core::{image, ir};
+
+use self::target::Target;
 
 /// How many kernels a message lists.
 const LISTED_KERNELS: usize = 20;
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Target {
-    /// Cutover's IR as text, as a backend gets it
-    Ir,
-    /// An object file for this processor, or a static library for several kernels
-    #[cfg(feature = "cpu")]
-    Native,
-}
-
 #[derive(Args)]
 pub struct Compile {
-    /// What to make
-    #[arg(long)]
+    /// What to make: ir, native, spirv, or an AMD GPU's name such as gfx1100
+    ///
+    /// - ir:     Cutover's IR as text, as a backend gets it
+    /// - native: an object file for this processor, or a static library for several kernels
+    /// - spirv:  a module for Intel's GPUs, which the driver can load
+    /// - gfxNNN: a code object for that AMD GPU, which the driver can load
+    #[arg(long, verbatim_doc_comment)]
     target: Target,
     /// PTX text, a fatbin, or a cubin that carries PTX
     file: PathBuf,
@@ -60,13 +61,17 @@ impl Compile {
         let entries = self.choose(&program)?;
         match self.target {
             Target::Ir => {
-                let texts = each_kernel(&program, &entries, |_, kernel| Ok(kernel.to_string()))?;
+                let texts = each_kernel(&program, &entries, &[], |_, kernel, _| Ok(kernel.to_string()))?;
                 Ok(texts.join("\n").into())
             }
             #[cfg(feature = "cpu")]
-            Target::Native => native::combine(each_kernel(&program, &entries, |entry, kernel| {
+            Target::Native => native::combine(each_kernel(&program, &entries, &[], |entry, kernel, _| {
                 native::object(entry, kernel, self.block)
             })?),
+            #[cfg(feature = "hip")]
+            Target::Amdgpu(chip) => gpu::amdgpu(&program, &entries, &self.file, &chip),
+            #[cfg(feature = "level-zero")]
+            Target::Spirv => gpu::spirv(&program, &entries, &self.file),
         }
     }
 
@@ -91,14 +96,18 @@ impl Compile {
     }
 }
 
-/// What `emit` makes of each kernel's IR.
-fn each_kernel<T>(
+/// What `emit` makes of each kernel's IR, which may have the `native` operations.
+fn each_kernel<'p, T>(
     program: &Program,
-    entries: &[&Entry],
-    emit: impl Fn(&Entry, &ir::Kernel) -> Result<T>,
+    entries: &[&'p Entry],
+    native: &'static [ir::Native],
+    emit: impl Fn(&'p Entry, &ir::Kernel, Frame) -> Result<T>,
 ) -> Result<Vec<T>> {
     let mut options = ir::Options::default();
-    options.procedures = true;
-    let compile = |entry| emit(entry, &ir::prepare(program.lower(entry)?.module, &options)?);
+    (options.procedures, options.native) = (true, native);
+    let compile = |entry| {
+        let (kernel, frame) = program.lower_with(entry, &options)?.prepare(&options)?;
+        emit(entry, &kernel, frame)
+    };
     entries.iter().map(|&entry| compile(entry).with_context(|| format!("kernel {}", entry.name))).collect()
 }

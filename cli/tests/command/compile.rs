@@ -9,7 +9,7 @@ use cutover_core::ir;
 
 use crate::{User, assert_contains, fails, succeeds};
 
-const PTX: &str = "\
+pub const PTX: &str = "\
 .version 7.1
 .target sm_86
 .address_size 64
@@ -25,13 +25,13 @@ const PTX: &str = "\
 
 impl User {
     /// Compiles `content` from the file `in` to the file `out`.
-    fn compile(&self, target: &str, content: impl AsRef<[u8]>) -> Command {
+    pub fn compile(&self, target: &str, content: impl AsRef<[u8]>) -> Command {
         fs::write(self.path("in"), content).unwrap();
         self.cutover(&["compile", "--target", target, "in", "-o", "out"])
     }
 }
 
-fn compiled(target: &str, content: impl AsRef<[u8]>, options: &[&str]) -> Vec<u8> {
+pub fn compiled(target: &str, content: impl AsRef<[u8]>, options: &[&str]) -> Vec<u8> {
     let user = User::new();
     succeeds(user.compile(target, content).args(options));
     fs::read(user.path("out")).unwrap()
@@ -41,7 +41,7 @@ fn ir(content: impl AsRef<[u8]>, options: &[&str]) -> String {
     String::from_utf8(compiled("ir", content, options)).unwrap()
 }
 
-fn fatbin(kind: EntryKind, compression: Compression) -> Vec<u8> {
+pub fn fatbin(kind: EntryKind, compression: Compression) -> Vec<u8> {
     FatbinWriter::new().add(kind, Target::portable(80), compression, PTX.as_bytes()).unwrap().finish().unwrap()
 }
 

@@ -2,6 +2,8 @@
 
 mod caches;
 mod compile;
+#[cfg(all(feature = "hip", feature = "level-zero", feature = "interp"))]
+mod compiled;
 mod demo;
 #[cfg(all(feature = "cpu", feature = "interp"))]
 mod devices;

@@ -37,6 +37,8 @@ pub struct Properties {
     pub value_waits: bool,
     /// Whether kernels go through a vendor's compiler, which may refuse one that is valid.
     pub vendor_compiler: bool,
+    /// The files that it can [load](super::Backend::load): `spirv`, or an AMD GPU's target id such as `gfx1100`.
+    pub load_target: Option<String>,
 }
 
 /// The limits that differ by device. The defaults are those of compute capability 8.6, and no device has more.

@@ -5,17 +5,17 @@
 use alloc::format;
 use alloc::string::ToString;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
 use hashbrown::HashMap;
 
 use super::device::Device;
 use super::owned::Code;
+use super::precompiled::Precompiled;
 use super::{Error, Result};
 use crate::backend::{CodeLimits, Limits};
 use crate::host::Host;
 use crate::ir;
-use crate::ptx::{Entry, Hidden, Lowered, Program};
+use crate::ptx::{Entry, Frame, Program};
 use crate::sync::Mutex;
 
 /// What a kernel is compiled for.
@@ -42,12 +42,8 @@ impl Target {
 }
 
 pub(super) struct Compiled {
-    pub code: Code,
-    pub hidden: Vec<Hidden>,
-    pub hidden_offset: usize,
-    pub param_bytes: usize,
-    pub shared_bytes: u32,
-    pub local_bytes: u32,
+    pub code: Arc<Code>,
+    pub frame: Frame,
     /// The most that it can be launched with on its device.
     pub limits: CodeLimits,
     /// The dynamic shared memory that it can have without asking for more.
@@ -58,14 +54,16 @@ type Outcome = Result<Arc<Compiled>>;
 
 pub(super) struct LazyKernel {
     pub program: Arc<Program>,
+    /// Where its code comes from, if not from PTX.
+    precompiled: Option<Arc<Precompiled>>,
     index: usize,
     /// By device and stack size. Only threads that need this very kernel wait for the lock.
     outcomes: Mutex<HashMap<(usize, u32), Outcome>>,
 }
 
 impl LazyKernel {
-    pub fn new(program: Arc<Program>, index: usize) -> Self {
-        Self { program, index, outcomes: Mutex::default() }
+    pub fn new(program: Arc<Program>, precompiled: Option<Arc<Precompiled>>, index: usize) -> Self {
+        Self { program, precompiled, index, outcomes: Mutex::default() }
     }
 
     pub fn entry(&self) -> &Entry {
@@ -106,33 +104,38 @@ impl LazyKernel {
     }
 
     fn compile(&self, device: &Arc<Device>, options: &ir::Options) -> Result<Compiled> {
-        let Lowered { module, hidden, hidden_offset, reserved_shared_bytes } =
-            self.program.lower_with(self.entry(), options).map_err(invalid)?;
-        let kernel = ir::prepare(module, options).map_err(invalid)?;
-        let shared_bytes = kernel.shared_bytes() - reserved_shared_bytes;
         let allowed = device.properties.limits;
-        let limit = allowed.max_shared_bytes();
-        if shared_bytes > limit {
-            return Err(invalid(format!("it has {shared_bytes} bytes of shared memory, and the limit is {limit}")));
-        }
-        let code = Code::new(device, &kernel)?;
-        let mut limits =
-            CodeLimits { block_threads: self.max_threads(allowed), dynamic_shared_bytes: limit - shared_bytes };
+        let (code, frame) = match &self.precompiled {
+            Some(file) => (file.code(&self.program, device)?[self.index].clone(), file.frame(self.index).clone()),
+            None => {
+                let lowered = self.program.lower_with(self.entry(), options).map_err(invalid)?;
+                let (kernel, frame) = lowered.prepare(options).map_err(invalid)?;
+                frame.check(allowed)?;
+                (Arc::new(Code::new(device, &kernel)?), frame)
+            }
+        };
+        let dynamic_shared_bytes = allowed.max_shared_bytes() - frame.shared_bytes;
+        let mut limits = CodeLimits { block_threads: self.max_threads(allowed), dynamic_shared_bytes };
         if let Some(own) = code.limits() {
             limits.block_threads = limits.block_threads.min(own.block_threads);
             limits.dynamic_shared_bytes = limits.dynamic_shared_bytes.min(own.dynamic_shared_bytes);
         }
-        let portable = allowed.default_shared_bytes().saturating_sub(shared_bytes);
-        Ok(Compiled {
-            code,
-            limits,
-            default_dynamic_shared_bytes: portable.min(limits.dynamic_shared_bytes),
-            hidden,
-            hidden_offset: hidden_offset as usize,
-            param_bytes: kernel.param_bytes() as usize,
-            shared_bytes,
-            local_bytes: kernel.local_bytes(),
-        })
+        let portable = allowed.default_shared_bytes().saturating_sub(frame.shared_bytes);
+        Ok(Compiled { code, frame, limits, default_dynamic_shared_bytes: portable.min(limits.dynamic_shared_bytes) })
+    }
+}
+
+impl Frame {
+    /// Refuses a kernel that needs more memory than a device gives one.
+    pub fn check(&self, allowed: Limits) -> Result<()> {
+        let needs = [
+            ("shared", self.shared_bytes, allowed.max_shared_bytes()),
+            ("local", self.local_bytes, allowed.local_bytes),
+        ];
+        let Some((space, bytes, limit)) = needs.into_iter().find(|(_, bytes, limit)| bytes > limit) else {
+            return Ok(());
+        };
+        Err(invalid(format!("it has {bytes} bytes of {space} memory, and the limit is {limit}")))
     }
 }
 

@@ -6,7 +6,7 @@ use super::NodeHandle;
 use super::graph::{CaptureError, Mismatch};
 use crate::backend::{BackendError, FaultKind, VendorError};
 use crate::image::ImageError;
-use crate::ptx::Diagnostic;
+use crate::ptx::{Diagnostic, InterfaceError};
 
 /// The result of a driver call.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -74,7 +74,7 @@ pub enum Error {
     /// The bytes are not a well-formed image.
     #[error("{0}")]
     InvalidImage(String),
-    /// The image holds no PTX that can be used.
+    /// The image holds neither PTX nor code that the device can run.
     #[error("{0}")]
     NoBinary(String),
     /// The PTX is wrong, or cannot be compiled.
@@ -111,6 +111,15 @@ impl From<ImageError> for Error {
                 Self::NoBinary(error.to_string())
             }
             ImageError::File(_) => Self::OutOfMemory,
+            _ => Self::InvalidImage(error.to_string()),
+        }
+    }
+}
+
+impl From<InterfaceError> for Error {
+    fn from(error: InterfaceError) -> Self {
+        match error {
+            InterfaceError::Version(_) => Self::NoBinary(error.to_string()),
             _ => Self::InvalidImage(error.to_string()),
         }
     }

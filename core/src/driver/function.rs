@@ -197,15 +197,15 @@ impl Driver {
         let value = match attribute {
             MaxThreadsPerBlock if target.device.properties.vendor_compiler => compiled()?.limits.block_threads,
             MaxThreadsPerBlock => lazy.max_threads(target.limits()),
-            SharedSizeBytes => compiled()?.shared_bytes,
+            SharedSizeBytes => compiled()?.frame.shared_bytes,
             ConstSizeBytes => {
                 let constants = lazy.program.globals().values().filter(|global| global.constant);
                 constants.map(|global| global.bytes).fold(0, u64::saturating_add).try_into().unwrap_or(u32::MAX)
             }
-            LocalSizeBytes => compiled()?.local_bytes,
+            LocalSizeBytes => compiled()?.frame.local_bytes,
             NumRegs => NOMINAL_REGISTERS,
             // CUB picks its launch shapes by this, so it is the module's own target.
-            PtxVersion => lazy.program.target(lazy.entry()),
+            PtxVersion => lazy.entry().target,
             BinaryVersion => self.config.compute_capability,
             MaxDynamicSharedSizeBytes => settings.dynamic_shared_limit(&*compiled()?, self::SharedMemoryMode::Default),
             PreferredSharedMemoryCarveout => return Ok(set.unwrap_or(NO_CARVEOUT)),

@@ -191,11 +191,11 @@ impl Driver {
             require(dynamic_shared_bytes <= settings.dynamic_shared_limit(compiled, shared_memory))?;
         }
 
-        let mut params = vec![0; compiled.param_bytes];
+        let mut params = vec![0; compiled.frame.param_bytes()];
         arguments.write(function.lazy.entry(), &mut params)?;
         resources.launches += 1;
-        let slots = params.get_mut(compiled.hidden_offset..).unwrap_or_default().as_chunks_mut().0;
-        for (slot, hidden) in slots.iter_mut().zip(&compiled.hidden) {
+        let slots = params.get_mut(compiled.frame.hidden_offset as usize..).unwrap_or_default().as_chunks_mut().0;
+        for (slot, hidden) in slots.iter_mut().zip(&compiled.frame.hidden) {
             *slot = u64::to_le_bytes(match *hidden {
                 Hidden::Global(global) => resources.textures.references.resolve(function.addresses[global])?,
                 Hidden::GridBarrier if cooperative => {
@@ -215,7 +215,7 @@ impl Driver {
         }
 
         let launch = Launch { code: compiled.code.id, grid, block, dynamic_shared_bytes, cooperative, params };
-        Ok(Some(Prepared { launch, may_print: compiled.hidden.contains(&Hidden::Messages) }))
+        Ok(Some(Prepared { launch, may_print: compiled.frame.hidden.contains(&Hidden::Messages) }))
     }
 
     /// Does what is slow and needed once, outside the lock. Gives the function that `handle` is there.

@@ -10,14 +10,16 @@ use core::ffi::c_char;
 use hashbrown::HashMap;
 
 use super::compile::LazyKernel;
+use super::device::Device;
 use super::function::Settings;
 use super::handle::Handles;
 use super::module::Addresses;
+use super::precompiled::Precompiled;
 use super::{Driver, Error, KernelHandle, LibraryHandle, Result};
 use crate::image::{self, Kind};
 use crate::ptx::{Check, Program};
 
-/// `CU_JIT_MAX_THREADS_PER_BLOCK`: the most threads in a block of any of a program's kernels.
+/// `CU_JIT_MAX_THREADS_PER_BLOCK`: the most threads in a block of any of a program's kernels. Compiled code keeps its own.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadLimit {
     /// Zero is no limit.
@@ -28,6 +30,7 @@ pub struct ThreadLimit {
 
 struct Library {
     program: Arc<Program>,
+    precompiled: Option<Arc<Precompiled>>,
     /// The kernels that have been asked for, by their place in the program.
     kernels: HashMap<usize, KernelHandle>,
     /// Where its managed variables lie, once they have been made.
@@ -66,7 +69,7 @@ impl Libraries {
         let library = self.libraries.get_mut(&handle).ok_or(Error::InvalidHandle)?;
         Ok(*library.kernels.entry(index).or_insert_with(|| {
             let kernel = KernelHandle(handles.next());
-            let lazy = Arc::new(LazyKernel::new(library.program.clone(), index));
+            let lazy = Arc::new(LazyKernel::new(library.program.clone(), library.precompiled.clone(), index));
             // A name in PTX holds no NUL.
             let name = CString::new(lazy.entry().name.as_str()).unwrap_or_default();
             self.kernels.insert(kernel, Kernel { library: handle, lazy, settings: HashMap::new(), name });
@@ -82,21 +85,44 @@ impl Libraries {
 }
 
 impl Driver {
-    /// Loads and links the images of a program. Text is checked now, since its caller reads the log
-    /// now. A fatbin or a cubin, which a compiler wrote and which may be huge, is only indexed.
+    /// Loads the images of a program. Compiled code must suit some device, and that of the current context comes first.
     pub fn load_library(&self, images: &[&[u8]], limit: ThreadLimit) -> Result<LibraryHandle> {
+        let current = self.lock().contexts.current(self.thread()).map(|context| context.device.clone()).ok();
+        let devices: Vec<_> = current.into_iter().chain(self.devices.iter().cloned()).collect();
+        self.load_library_for(&devices, images, limit)
+    }
+
+    /// The same, with compiled code for the first of `devices` that the images have any for.
+    pub(super) fn load_library_for(
+        &self,
+        devices: &[Arc<Device>],
+        images: &[&[u8]],
+        limit: ThreadLimit,
+    ) -> Result<LibraryHandle> {
+        let (program, precompiled) = match *images {
+            [image] if Kind::of(image).is_compiled() => {
+                let (program, precompiled) = Precompiled::load(image, devices, &self.config.image_limits)?;
+                (program, Some(Arc::new(precompiled)))
+            }
+            _ => (self.link_images(images, limit)?, None),
+        };
+        let library =
+            Library { program: Arc::new(program), precompiled, kernels: HashMap::new(), shared_variables: None };
+        let handle = LibraryHandle(self.handles.next());
+        self.lock().libraries.libraries.insert(handle, library);
+        Ok(handle)
+    }
+
+    /// Text is checked now, since its caller reads the log now. A fatbin or a cubin, which a compiler
+    /// wrote and which may be huge, is only indexed.
+    fn link_images(&self, images: &[&[u8]], limit: ThreadLimit) -> Result<Program> {
         let check = if images.iter().any(|image| Kind::of(image) == Kind::Ptx) { Check::Syntax } else { Check::Lazy };
         let units = image::select_ptx(images, self.config.compute_capability, &self.config.image_limits)?;
         let mut program = Program::link(units, check)?;
         if limit.threads != 0 {
             program.limit_threads(limit.threads, limit.overrides);
         }
-        let handle = LibraryHandle(self.handles.next());
-        self.lock()
-            .libraries
-            .libraries
-            .insert(handle, Library { program: Arc::new(program), kernels: HashMap::new(), shared_variables: None });
-        Ok(handle)
+        Ok(program)
     }
 
     /// Waits for the contexts that have used a library, then unloads it from all of them.

@@ -33,6 +33,7 @@ mod output;
 mod owned;
 mod peer;
 mod physical;
+mod precompiled;
 mod stepwise;
 mod storage;
 mod stream;

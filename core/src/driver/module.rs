@@ -79,8 +79,9 @@ impl Modules {
 impl Driver {
     /// Loads the images of a program into the current context.
     pub fn load_module(&self, images: &[&[u8]], limit: ThreadLimit) -> Result<ModuleHandle> {
-        let context = self.usable_context()?;
-        let library = self.load_library(images, limit)?;
+        let (context, device) =
+            self.lock().contexts.current(self.thread()).map(|found| (found.handle, found.device.clone()))?;
+        let library = self.load_library_for(&[device], images, limit)?;
         self.instantiate(library, context, true).inspect_err(|_| drop(self.unload_library(library)))
     }
 

@@ -25,7 +25,7 @@ impl Demand {
         if threads > self.max_threads() || dynamic_shared_bytes > self.max_dynamic_shared_bytes.into() {
             return 0;
         }
-        let shared_bytes = self.compiled.shared_bytes + dynamic_shared_bytes as u32 + RESERVED_BLOCK_SHARED_BYTES;
+        let shared_bytes = self.compiled.frame.shared_bytes + dynamic_shared_bytes as u32 + RESERVED_BLOCK_SHARED_BYTES;
         (PROCESSOR_THREADS / threads.next_multiple_of(WARP_SIZE))
             .min(self.processor_shared_bytes / shared_bytes)
             .min(PROCESSOR_BLOCKS)
@@ -64,7 +64,8 @@ impl Driver {
     pub fn available_shared_bytes(&self, function: FunctionHandle, blocks: u32, threads: u32) -> Result<u64> {
         let demand = self.demand(function, SharedMemoryMode::Default)?;
         require(threads.cast_signed() > 0 && (1..=demand.resident_blocks(threads, 0)).contains(&blocks))?;
-        let share = demand.processor_shared_bytes / blocks - RESERVED_BLOCK_SHARED_BYTES - demand.compiled.shared_bytes;
+        let share =
+            demand.processor_shared_bytes / blocks - RESERVED_BLOCK_SHARED_BYTES - demand.compiled.frame.shared_bytes;
         Ok(share.min(demand.max_dynamic_shared_bytes).into())
     }
 

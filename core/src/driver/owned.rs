@@ -4,13 +4,14 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::sync::atomic::Ordering;
 
 use super::device::Device;
 use super::errand::{Errand, Errands};
 use super::{Error, Result};
 use crate::backend::{CodeId, CodeLimits, Command, EventId, Fault, FaultKind, MemoryKind, StreamId, Transfer};
-use crate::ir;
+use crate::ir::{self, simt};
 
 /// A backend's stream. It must be idle when it is dropped.
 pub(super) struct Queue {
@@ -164,6 +165,11 @@ pub(super) struct Code {
 impl Code {
     pub fn new(device: &Arc<Device>, kernel: &ir::Kernel) -> Result<Self> {
         Ok(Self { id: device.backend.compile(kernel)?, device: device.clone() })
+    }
+
+    /// The kernels of a file that was compiled ahead of time.
+    pub fn load(device: &Arc<Device>, file: &[u8], kernels: &[(&str, simt::Layout)]) -> Result<Vec<Self>> {
+        Ok(device.backend.load(file, kernels)?.into_iter().map(|id| Self { id, device: device.clone() }).collect())
     }
 
     pub fn specialise(&self, block: [u32; 3]) -> Result<()> {

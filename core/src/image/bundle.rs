@@ -52,7 +52,7 @@ impl<'f> Bundle<'f> {
             let bytes = file.range(offset.value, size.value).filter(|bytes| bytes.len() <= room);
             let bytes = bytes.ok_or_else(|| file.bad("entry size", size.bytes))?;
             room -= bytes.len();
-            entries.push(Entry { id: str::from_utf8(id).map_err(|_| file.bad("entry id", id))?, file: bytes.into() });
+            entries.push(Entry { id: file.text("entry id", id)?, file: bytes.into() });
             Ok(())
         })?;
         Ok(entries)

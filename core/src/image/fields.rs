@@ -37,6 +37,11 @@ impl<'f> Fields<'f> {
         if is_sound { Ok(()) } else { Err(self.bad(field, value)) }
     }
 
+    /// Some of the file's bytes, which must be UTF-8.
+    pub fn text(self, field: &'static str, bytes: &'f [u8]) -> Result<&'f str, ImageError> {
+        str::from_utf8(bytes).map_err(|error| self.bad(field, &bytes[error.valid_up_to()..]))
+    }
+
     pub fn range(self, offset: u64, len: u64) -> Option<&'f [u8]> {
         memfile::range(self.0, offset, len).ok()
     }

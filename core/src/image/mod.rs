@@ -3,6 +3,7 @@
 //! Input is untrusted. No image causes a panic, or more work and memory than [`Limits`] allows.
 //! [`locate`] finds the bytes behind a bare pointer, and [`select_ptx`] takes the PTX out of them.
 //! Code that is compiled for a GPU already has readers of its own: [`amdgpu`], [`bundle`], [`spirv`] and [`zebin`].
+//! [`precompiled`] finds what the driver needs in those that `cutover compile` wrote.
 
 pub mod amdgpu;
 pub mod bundle;
@@ -13,6 +14,7 @@ pub mod fatbin;
 mod fields;
 mod host;
 mod pointer;
+pub mod precompiled;
 pub mod spirv;
 #[cfg(test)]
 mod tests;

@@ -50,8 +50,7 @@ impl<'f> Zebin<'f> {
         let elf = Elf::parse(file, limits)?;
         let (file, machine) = (elf.file, &elf.header.e_machine);
         file.check(Kind::of(file.0) == Kind::Zebin, "e_machine", machine)?;
-        let info = elf.section(INFO).ok_or_else(|| elf.missing(INFO))?.bytes;
-        let text = str::from_utf8(info).map_err(|error| file.bad(INFO, &info[error.valid_up_to()..]))?;
+        let text = file.text(INFO, elf.section(INFO).ok_or_else(|| elf.missing(INFO))?.bytes)?;
 
         // A kernel has a section of its own, or else is a function in the common one.
         let own =

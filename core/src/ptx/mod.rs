@@ -15,5 +15,5 @@ mod source;
 
 pub use diagnostic::{Diagnostic, Span};
 pub(crate) use program::MAX_PARAMETER_BYTES;
-pub use program::{Entry, Global, GlobalId, Hidden, Lowered, Parameter, Program};
+pub use program::{Entry, Frame, Global, GlobalId, Hidden, Interface, InterfaceError, Lowered, Parameter, Program};
 pub use source::{Check, Definition, Source};

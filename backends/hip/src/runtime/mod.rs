@@ -76,6 +76,7 @@ impl HipRuntime {
             cooperative: has(DeviceAttribute::COOPERATIVE_LAUNCH),
             procedures: true,
             native: chip.native(),
+            load_target: Some(chip.to_string()),
             ..Properties::default()
         };
         Ok(Self { device, chip, properties, memory, has_virtual_memory: has(DeviceAttribute::VIRTUAL_MEMORY) })

@@ -166,6 +166,7 @@ impl Report {
             registered_memory: self.extensions.iter().any(|extension| api::text(&extension.name) == importing),
             cooperative: compute_flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS != 0,
             procedures: true,
+            load_target: Some("spirv".into()),
             ..Properties::default()
         };
         let description = structure!(ze_context_desc_t, ZE_STRUCTURE_TYPE_CONTEXT_DESC);

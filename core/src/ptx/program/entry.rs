@@ -24,6 +24,8 @@ pub struct Parameter {
 pub struct Entry {
     /// Its name, mangled as in the PTX.
     pub name: String,
+    /// The compute capability that it is written for: 86 for `sm_86`.
+    pub target: u32,
     /// Its parameters, in order.
     pub parameters: Vec<Parameter>,
     /// Where the last parameter ends.
@@ -46,17 +48,28 @@ impl Entry {
         self.max_threads.into_iter().chain(required).min()
     }
 
-    pub(super) fn new(source: &Source, kernel: &Function<'_, Definition>, id: FunctionId) -> Result<Self, Diagnostic> {
-        let mut entry = Self {
-            name: kernel.name.into(),
+    /// A kernel with no parameters and no bounds.
+    pub(super) fn plain(name: &str, target: u32, function: FunctionId) -> Self {
+        Self {
+            name: name.into(),
+            target,
             parameters: Vec::new(),
             parameter_bytes: 0,
             max_threads: None,
             required_block: None,
             required_cluster: None,
             explicit_cluster: false,
-            function: id,
-        };
+            function,
+        }
+    }
+
+    pub(super) fn new(
+        source: &Source,
+        target: u32,
+        kernel: &Function<'_, Definition>,
+        id: FunctionId,
+    ) -> Result<Self, Diagnostic> {
+        let mut entry = Self::plain(kernel.name, target, id);
         for parameter in &kernel.signature.parameters {
             if parameter.space != StateSpace::Param {
                 return Err(source.error(parameter.span, "a kernel's parameter must be in the `.param` space"));

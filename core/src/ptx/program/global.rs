@@ -20,7 +20,7 @@ use crate::texture::{Declaration, Kind};
 pub const MAX_INITIAL_BYTES: usize = 1 << 29;
 
 /// A variable that the driver allocates in each context.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Global {
     /// Its name, mangled as in the PTX.
     pub name: String,
@@ -37,18 +37,18 @@ pub struct Global {
     pub(in crate::ptx) element_bytes: u32,
     /// The functions whose addresses it starts with.
     pub(in crate::ptx) functions: Vec<FunctionId>,
-    initial: Vec<u8>,
-    relocations: Vec<Relocation>,
+    pub(super) initial: Vec<u8>,
+    pub(super) relocations: Vec<Relocation>,
 }
 
 /// Some bytes of a variable's address, inside another's contents.
-#[derive(Clone, Debug)]
-struct Relocation {
-    offset: usize,
-    target: GlobalId,
-    addend: i64,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Relocation {
+    pub offset: usize,
+    pub target: GlobalId,
+    pub addend: i64,
     /// Which bytes of the address go there.
-    part: Range<usize>,
+    pub part: Range<usize>,
 }
 
 impl Global {
@@ -82,6 +82,13 @@ impl Global {
         bytes
     }
 
+    /// Makes it a reference, or an array of them, with nothing bound.
+    pub(super) fn declare(&mut self, declaration: Declaration) {
+        let descriptor = declaration.descriptor();
+        self.initial = descriptor.as_bytes().repeat(self.bytes as usize / size_of_val(&descriptor));
+        self.reference = Some(declaration);
+    }
+
     pub(crate) fn reference_kind(&self) -> Option<Kind> {
         self.reference.map(|declaration| declaration.kind)
     }
@@ -99,11 +106,13 @@ pub struct Filler<'a> {
 
 impl Filler<'_> {
     pub fn fill(&mut self, global: &mut Global, variable: &Variable<'_>) -> Result<(), String> {
-        if let Some(declaration) = &mut global.reference {
-            variable.initializer.iter().try_for_each(|initializer| reference::initialise(declaration, initializer))?;
-            let descriptor = declaration.descriptor();
+        if let Some(mut declaration) = global.reference {
+            variable
+                .initializer
+                .iter()
+                .try_for_each(|initializer| reference::initialise(&mut declaration, initializer))?;
             self.check_room(global.bytes, 0)?;
-            global.initial = descriptor.as_bytes().repeat(global.bytes as usize / size_of_val(&descriptor));
+            global.declare(declaration);
         } else if let Some(initializer) = &variable.initializer {
             self.nested(global, variable.ty, initializer, &extents(variable).collect::<Vec<_>>(), 0..global.bytes)?;
         }

@@ -232,7 +232,7 @@ impl<'a> Linker<'a> {
         let entry = (function.kind == FunctionKind::Entry && function.body.is_some()).then_some(entries.len());
         let id = routines.push(Routine { kind: function.kind, prototype, unit, definition: function.body, entry });
         if entry.is_some() {
-            entries.push(Entry::new(input.source, function, id)?);
+            entries.push(Entry::new(input.source, input.target, function, id)?);
         }
         Ok(Symbol::Function(id))
     }

@@ -6,6 +6,7 @@
 mod entry;
 mod global;
 mod inner;
+mod interface;
 mod layout;
 mod library;
 mod link;
@@ -26,6 +27,7 @@ pub use entry::{Entry, Parameter};
 pub use global::Global;
 use inner::InnerKey;
 pub(super) use inner::inner_key;
+pub use interface::{Interface, InterfaceError};
 pub(super) use layout::Layout;
 pub(super) use reference::reference_kind;
 use symbols::Routine;
@@ -77,6 +79,35 @@ pub struct Lowered {
     pub hidden_offset: u32,
     /// The part of the module's shared memory that is not the program's own, and counts against no limit.
     pub(crate) reserved_shared_bytes: u32,
+}
+
+impl Lowered {
+    /// The kernel as a backend gets it, and what the driver must know to launch it.
+    pub fn prepare(self, options: &ir::Options) -> Result<(ir::Kernel, Frame), ir::Error> {
+        let Self { module, hidden, hidden_offset, reserved_shared_bytes } = self;
+        let kernel = ir::prepare(module, options)?;
+        let (shared_bytes, local_bytes) = (kernel.shared_bytes() - reserved_shared_bytes, kernel.local_bytes());
+        Ok((kernel, Frame { hidden, hidden_offset, shared_bytes, local_bytes }))
+    }
+}
+
+/// What is known of a kernel only once it is compiled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// As in [`Lowered`].
+    pub(crate) hidden: Vec<Hidden>,
+    pub(crate) hidden_offset: u32,
+    /// The static shared memory that is the program's own.
+    pub(crate) shared_bytes: u32,
+    /// Each thread's local memory.
+    pub(crate) local_bytes: u32,
+}
+
+impl Frame {
+    /// The size of the parameter space, which the hidden arguments end.
+    pub(crate) fn param_bytes(&self) -> usize {
+        self.hidden_offset as usize + self.hidden.len() * size_of::<u64>()
+    }
 }
 
 /// One text and the names at its top level.
@@ -132,11 +163,6 @@ impl Program {
             lower::check(&program)?;
         }
         Ok(program)
-    }
-
-    /// The compute capability that one of its kernels is written for: 86 for `sm_86`.
-    pub(crate) fn target(&self, kernel: &Entry) -> u32 {
-        self.units[self.routines[kernel.function].unit].target
     }
 
     /// Whether the driver has its own answer to a call of a function that no unit defines.

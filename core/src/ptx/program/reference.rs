@@ -11,7 +11,7 @@ use crate::texture::{AddressMode, Declaration, Kind};
 
 /// In the order of their numbers.
 const FILTERS: [(&str, bool); 2] = [("nearest", false), ("linear", true)];
-const ADDRESS_MODES: [(&str, AddressMode); 5] = [
+pub const ADDRESS_MODES: [(&str, AddressMode); 5] = [
     ("wrap", AddressMode::Wrap),
     ("mirror", AddressMode::Mirror),
     ("clamp_ogl", AddressMode::ClampOgl),
