@@ -16,6 +16,9 @@ extern crate std;
 pub mod backend;
 
 #[doc(hidden)]
+pub mod check;
+
+#[doc(hidden)]
 pub mod driver;
 
 #[doc(hidden)]

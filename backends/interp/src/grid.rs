@@ -9,9 +9,10 @@ use cutover_core::backend::queue::Outcome;
 use cutover_core::backend::{Fault, FaultKind, Launch};
 use cutover_core::host::Host;
 use cutover_core::ir::WARP_LANES;
-use cutover_core::ir::resumable::Exchange;
+use cutover_core::ir::resumable::{Exchange, WarpOp};
 use cutover_core::ir::scheduler::{Exchanges, Next, Scheduler};
 
+use crate::check::{BlockWatch, LaunchWatch, Watch};
 use crate::memory::{Memory, View};
 use crate::program::Program;
 use crate::registers::{Registers, Row};
@@ -26,28 +27,37 @@ pub struct Job {
     blocks: VecDeque<Box<RunningBlock>>,
     /// The first block that has not started.
     next_index: Option<[u32; 3]>,
+    watch: Option<Box<LaunchWatch>>,
 }
 
 impl Job {
-    pub fn new(program: Arc<Program>, launch: Launch) -> Self {
-        Self { program, launch, blocks: VecDeque::new(), next_index: Some([0; 3]) }
+    pub fn new(program: Arc<Program>, launch: Launch, watch: Option<Box<LaunchWatch>>) -> Self {
+        Self { program, launch, blocks: VecDeque::new(), next_index: Some([0; 3]), watch }
     }
 
     /// Runs at most `budget` instructions, and takes them from it.
     pub fn run(mut self: Box<Self>, memory: &Memory, host: &dyn Host, budget: &mut u64) -> Outcome<Box<Self>> {
-        match self.advance(&mut View::new(memory), host, budget) {
+        let progress = self.advance(&mut View::new(memory), host, budget);
+        if let Some(watch) = &mut self.watch {
+            watch.end_slice(!matches!(progress, Ok(Progress::Paused)));
+        }
+        match progress {
             Ok(Progress::Finished) => Outcome::Done,
             Ok(Progress::Paused) => Outcome::Paused(self),
             Err(Stop { kind, line }) => {
+                let line = self.watch.map_or(line, |watch| watch.ptx_line(line));
                 Outcome::Faulted(Fault { kind, kernel: self.program.name.clone(), line: (line != 0).then_some(line) })
             }
         }
     }
 
     fn advance(&mut self, global: &mut View, host: &dyn Host, budget: &mut u64) -> Result<Progress, Stop> {
-        let Self { program, launch, blocks, next_index } = self;
+        let Self { program, launch, blocks, next_index, watch } = self;
         while let Some(index) = next_index.filter(|_| launch.cooperative || blocks.is_empty()) {
-            blocks.push_back(RunningBlock::new(program, launch, index).map_err(|kind| Stop { kind, line: 0 })?);
+            let mut block =
+                RunningBlock::new(program, launch, watch.as_deref()).map_err(|kind| Stop { kind, line: 0 })?;
+            block.start(index, watch);
+            blocks.push_back(block);
             *next_index = following(index, launch.grid);
         }
         while let Some(block) = blocks.front_mut() {
@@ -55,10 +65,22 @@ impl Job {
                 if *budget == 0 {
                     return Ok(Progress::Paused);
                 }
-                block.running_warp(program, launch, global, host).run(budget)?;
+                block.running_warp(program, launch, global, host, watch).run(budget)?;
                 continue;
             }
-            match block.scheduler.next(&mut block.variables) {
+            let mut meeting = Meeting { variables: &mut block.variables, watch: joined(watch, &mut block.watch) };
+            let next = block.scheduler.next(&mut meeting);
+            if let Some(mut watch) = meeting.watch {
+                match next {
+                    Next::Run(turn) => watch.start_turn(turn),
+                    Next::Deadlock(_) => watch.deadlock(),
+                    Next::Polling if let Some(step) = watch.give_way(&meeting.variables.rows) => {
+                        return Err(Stop { kind: FaultKind::Deadlock, line: program.lines[step] });
+                    }
+                    _ => {}
+                }
+            }
+            match next {
                 Next::Run(turn) => {
                     block.warp = turn.warp;
                     block.paths.add(program.entries[turn.point].step, turn.lanes);
@@ -66,7 +88,7 @@ impl Job {
                 Next::Polling => blocks.rotate_left(1),
                 Next::Finished => match *next_index {
                     Some(index) => {
-                        block.start(index);
+                        block.start(index, watch);
                         *next_index = following(index, launch.grid);
                     }
                     None => _ = blocks.pop_front(),
@@ -105,14 +127,19 @@ struct RunningBlock {
     warp: usize,
     paths: Paths,
     registers: Registers,
+    watch: Option<BlockWatch>,
+}
+
+fn joined<'w>(launch: &'w mut Option<Box<LaunchWatch>>, block: &'w mut Option<BlockWatch>) -> Option<Watch<'w>> {
+    Some(Watch { launch: launch.as_mut()?, block: block.as_mut()? })
 }
 
 impl RunningBlock {
-    fn new(program: &Program, launch: &Launch, index: [u32; 3]) -> Result<Box<Self>, FaultKind> {
+    fn new(program: &Program, launch: &Launch, watch: Option<&LaunchWatch>) -> Result<Box<Self>, FaultKind> {
         let threads = launch.block.iter().product::<u32>() as usize;
         let warps = threads.div_ceil(WARP_LANES) as u64;
         let mut block = Box::new(Self {
-            index,
+            index: [0; 3],
             threads,
             thread_indices: zeroed(warps)?,
             scheduler: Scheduler::default(),
@@ -125,6 +152,7 @@ impl RunningBlock {
             warp: 0,
             paths: Paths::default(),
             registers: Registers(zeroed(program.register_count as u64)?),
+            watch: watch.map(BlockWatch::new).transpose()?,
         });
         for (row, &bits) in block.registers.0.iter_mut().zip(&program.constants) {
             row.fill(bits);
@@ -135,14 +163,16 @@ impl RunningBlock {
                 row[thread % WARP_LANES] = coordinate.into();
             }
         }
-        block.start(index);
         Ok(block)
     }
 
-    fn start(&mut self, index: [u32; 3]) {
+    fn start(&mut self, index: [u32; 3], watch: &mut Option<Box<LaunchWatch>>) {
         self.index = index;
         self.variables.rows.as_flattened_mut().fill(0);
         self.scheduler.start(self.threads);
+        if let Some(mut watch) = joined(watch, &mut self.watch) {
+            watch.start_block();
+        }
     }
 
     fn running_warp<'w, 'm>(
@@ -151,6 +181,7 @@ impl RunningBlock {
         launch: &'w mut Launch,
         global: &'w mut View<'m>,
         host: &'w dyn Host,
+        watch: &'w mut Option<Box<LaunchWatch>>,
     ) -> Warp<'w, 'm> {
         let local_bytes = WARP_LANES * program.local_bytes as usize;
         Warp {
@@ -174,6 +205,7 @@ impl RunningBlock {
                 dynamic_shared_bytes: launch.dynamic_shared_bytes,
             },
             host,
+            watch: joined(watch, &mut self.watch),
         }
     }
 }
@@ -190,12 +222,24 @@ impl Variables {
     }
 }
 
-impl Exchanges for Variables {
+/// A block's variables as the scheduler sees them.
+struct Meeting<'m> {
+    variables: &'m mut Variables,
+    watch: Option<Watch<'m>>,
+}
+
+impl Exchanges for Meeting<'_> {
     fn read(&self, warp: usize, variable: Exchange) -> [u32; WARP_LANES] {
-        self.rows[warp * self.count + variable as usize].map(|bits| bits as u32)
+        self.variables.rows[warp * self.variables.count + variable as usize].map(|bits| bits as u32)
     }
 
     fn write_values(&mut self, warp: usize, values: [u32; WARP_LANES]) {
-        self.of_warp(warp)[Exchange::Value as usize] = values.map(u64::from);
+        self.variables.of_warp(warp)[Exchange::Value as usize] = values.map(u64::from);
+    }
+
+    fn met(&mut self, warp: usize, op: WarpOp, lanes: u32) {
+        if let Some(watch) = &mut self.watch {
+            watch.meet(warp, op, lanes, &self.variables.of_warp(warp)[Exchange::Source as usize]);
+        }
     }
 }

@@ -14,6 +14,7 @@ extern crate alloc;
 
 mod allocation;
 mod arithmetic;
+mod check;
 mod grid;
 mod memory;
 mod program;
@@ -30,12 +31,14 @@ use cutover_core::backend::queue::{Mark, Outcome, Queue, Work};
 use cutover_core::backend::{
     Access, Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, StreamId, VirtualMemory,
 };
+use cutover_core::check::{Checker, Finding};
 use cutover_core::host::Host;
 use cutover_core::ir::{Kernel, Type};
 use cutover_core::sync::Mutex;
 use hashbrown::HashMap;
 
 use allocation::Allocation;
+use check::{Checks, LaunchWatch};
 use grid::Job;
 use memory::{Addresses, Memory};
 use program::Program;
@@ -50,6 +53,7 @@ pub struct Interpreter {
     programs: Mutex<HashMap<CodeId, Arc<Program>>>,
     next_code: AtomicU64,
     queue: Queue<Box<Job>>,
+    checks: Option<Arc<Checks>>,
 }
 
 impl Interpreter {
@@ -70,12 +74,39 @@ impl Interpreter {
         Self::new(host, memory_bytes, Addresses::Real)
     }
 
+    /// A device like [`Interpreter::hosted`] that looks for the program's bugs, and hands each to
+    /// `report`. Its device memory has made-up addresses, none of which is used twice.
+    ///
+    /// # Safety
+    /// As for [`Interpreter::hosted`].
+    #[allow(unsafe_code)]
+    pub unsafe fn checking(
+        host: Arc<dyn Host>,
+        memory_bytes: u64,
+        report: impl Fn(Finding) + Send + Sync + 'static,
+    ) -> Self {
+        let checks = Some(Arc::new(Checks::new(host.clone(), Box::new(report))));
+        Self { checks, ..Self::new(host, memory_bytes, Addresses::Mixed) }
+    }
+
+    /// If it checks, reports the allocations that the program has not freed. Call it when the program ends.
+    pub fn report_leaks(&self) {
+        self.if_checking(Checks::report_leaks);
+    }
+
+    fn if_checking(&self, tell: impl FnOnce(&Checks)) {
+        if let Some(checks) = &self.checks {
+            tell(checks);
+        }
+    }
+
     fn new(host: Arc<dyn Host>, memory_bytes: u64, addresses: Addresses) -> Self {
         Self {
             memory: Memory::new(host.clone(), memory_bytes, addresses),
             programs: Mutex::default(),
             next_code: AtomicU64::new(1),
             queue: Queue::new(host.clone()),
+            checks: None,
             host,
         }
     }
@@ -102,6 +133,7 @@ impl Interpreter {
         match work {
             Work::Launch(job) => job.run(&self.memory, &*self.host, steps),
             Work::Transfer(transfer) => {
+                self.if_checking(|checks| checks.see_transfer(&transfer));
                 transfer::run(transfer, &self.memory, steps).map_or_else(Outcome::Faulted, |()| Outcome::Done)
             }
         }
@@ -112,7 +144,7 @@ impl Backend for Interpreter {
     cutover_core::delegate_to_queue!(queue);
 
     fn properties(&self) -> Properties {
-        let is_hosted = self.memory.addresses == Addresses::Real;
+        let is_hosted = self.memory.addresses != Addresses::Isolated;
         Properties {
             name: "Cutover interpreter".into(),
             memory_bytes: self.memory.limit,
@@ -132,10 +164,13 @@ impl Backend for Interpreter {
         if kind != MemoryKind::Device && self.memory.addresses == Addresses::Isolated {
             return Err(BackendError::Unsupported("host memory"));
         }
-        self.memory.allocate(bytes).ok_or(BackendError::OutOfMemory)
+        let address = self.memory.allocate(bytes, kind).ok_or(BackendError::OutOfMemory)?;
+        self.if_checking(|checks| checks.add_allocation(address, bytes));
+        Ok(address)
     }
 
     fn free(&self, address: u64) {
+        self.if_checking(|checks| checks.expired(address));
         self.memory.free(address);
     }
 
@@ -144,7 +179,8 @@ impl Backend for Interpreter {
         if self.memory.addresses == Addresses::Isolated {
             return Err(BackendError::Unsupported("registering host memory on this backend"));
         }
-        // SAFETY: only `hosted` gives real addresses, and its caller vouches for what is registered.
+        self.if_checking(|checks| checks.add_registration(address, bytes));
+        // SAFETY: only `hosted` and `checking` give real addresses, and their callers vouch for what is registered.
         self.memory.adopt(unsafe { Allocation::lent(address, bytes, access) });
         Ok(())
     }
@@ -157,6 +193,10 @@ impl Backend for Interpreter {
         Some(&self.memory)
     }
 
+    fn checker(&self) -> Option<&dyn Checker> {
+        self.checks.as_deref().map(|checks| checks as _)
+    }
+
     fn compile(&self, kernel: &Kernel) -> Result<CodeId, BackendError> {
         let program = Arc::new(Program::decode(kernel));
         let code = CodeId(self.next_code.fetch_add(1, Ordering::Relaxed));
@@ -166,12 +206,17 @@ impl Backend for Interpreter {
 
     fn release_code(&self, code: CodeId) {
         self.programs.lock(&*self.host).remove(&code);
+        self.if_checking(|checks| checks.forget_code(code));
     }
 
     fn submit(&self, stream: StreamId, command: Command) -> Result<(), BackendError> {
         self.queue.submit(stream, command, |launch| {
             let program = self.programs.lock(&*self.host).get(&launch.code).cloned();
-            Ok(Box::new(Job::new(program.ok_or(BackendError::Unsupported("launching released code"))?, launch)))
+            let program = program.ok_or(BackendError::Unsupported("launching released code"))?;
+            let watch = self.checks.as_ref().and_then(|checks| {
+                Some(Box::new(LaunchWatch::new(checks.clone(), program.clone(), checks.notes(launch.code)?, &launch)))
+            });
+            Ok(Box::new(Job::new(program, launch, watch)))
         })
     }
 

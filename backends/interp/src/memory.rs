@@ -4,7 +4,7 @@ use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use cutover_core::backend::{Access, BackendError, PhysicalId, VirtualMemory};
+use cutover_core::backend::{Access, BackendError, MemoryKind, PhysicalId, VirtualMemory};
 use cutover_core::host::Host;
 use cutover_core::sync::{Guard, Mutex};
 use hashbrown::HashMap;
@@ -28,6 +28,13 @@ pub enum Addresses {
     /// Made-up addresses, none of which is used twice.
     Isolated,
     Real,
+    /// Real only where the host needs that.
+    Mixed,
+}
+
+/// Whether an address is made up, and so beyond the host's reach.
+pub fn is_invented(address: u64) -> bool {
+    ISOLATED.contains(&address)
 }
 
 pub struct Memory {
@@ -80,10 +87,10 @@ impl Memory {
         self.table.lock(&*self.host)
     }
 
-    pub fn allocate(&self, bytes: u64) -> Option<u64> {
+    pub fn allocate(&self, bytes: u64, kind: MemoryKind) -> Option<u64> {
         let mut table = self.table();
         let mut allocation = table.take(bytes, self.limit)?;
-        if self.addresses == Addresses::Isolated {
+        if self.addresses != Addresses::Real && kind == MemoryKind::Device {
             let Some(address) = table.invent(bytes, ISOLATED_GAP) else {
                 table.give_back(&allocation);
                 return None;

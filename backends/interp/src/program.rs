@@ -6,6 +6,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use cutover_core::ir::resumable::{Resumable, Wait};
@@ -50,6 +51,13 @@ pub struct Instruction {
     pub operand_type: Type,
 }
 
+impl Instruction {
+    /// The type of what it loads or stores.
+    pub fn accessed_type(&self) -> Type {
+        if self.ty == Type::Void { self.operand_type } else { self.ty }
+    }
+}
+
 pub struct Jump {
     pub step: usize,
     /// To be done in order. They never copy a register to itself.
@@ -89,6 +97,12 @@ impl Program {
             Layout::new(&region.function, &constants, program.steps.len()).append_to(&mut program);
         }
         program
+    }
+
+    /// The steps of a point's region.
+    pub fn region(&self, point: Point) -> Range<usize> {
+        let next = self.entries.get(Point::new(point.index() + 1));
+        self.entries[point].step..next.map_or(self.steps.len(), |next| next.step)
     }
 
     /// The PTX line at which threads yield to a point, or 0.

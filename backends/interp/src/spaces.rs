@@ -85,13 +85,18 @@ fn whole(bytes: &mut [u8]) -> (&mut [u8], usize, usize) {
 }
 
 impl Places<'_> {
+    #[inline(always)]
+    pub fn address(&self, lane: usize) -> u64 {
+        self.addresses[lane].wrapping_add_signed(self.access.offset.into()) & self.access.space.address_type().mask()
+    }
+
     /// Calls `access(lane, address)`, which gives `None` out of bounds, with aligned addresses.
     #[inline(always)]
     fn each(&self, mut access: impl FnMut(usize, u64) -> Option<u64>) -> Result<Row, FaultKind> {
-        let (address_mask, low_bits) = (self.access.space.address_type().mask(), u64::from(self.ty.bytes() - 1));
+        let low_bits = u64::from(self.ty.bytes() - 1);
         let mut values = [0; WARP_LANES];
         for lane in set_bits(self.lanes) {
-            let address = self.addresses[lane].wrapping_add_signed(self.access.offset.into()) & address_mask;
+            let address = self.address(lane);
             if address & low_bits != 0 {
                 return Err(FaultKind::MisalignedAddress);
             }

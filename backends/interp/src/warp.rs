@@ -7,9 +7,10 @@ use cranelift_entity::EntityRef;
 use cutover_core::backend::FaultKind;
 use cutover_core::host::Host;
 use cutover_core::ir::scheduler::Scheduler;
-use cutover_core::ir::{Access, Op, Special, Type, eval};
+use cutover_core::ir::{Access, Op, Special, eval};
 
 use crate::arithmetic;
+use crate::check::{Running, Watch};
 use crate::program::{Instruction, Jump, Program, Step};
 use crate::registers::{Registers, Row, fill};
 use crate::spaces::{Places, Spaces};
@@ -82,6 +83,7 @@ pub struct Warp<'w, 'm> {
     pub spaces: Spaces<'w, 'm>,
     pub specials: Specials<'w>,
     pub host: &'w dyn Host,
+    pub watch: Option<Watch<'w>>,
 }
 
 impl Warp<'_, '_> {
@@ -95,7 +97,7 @@ impl Warp<'_, '_> {
                 }
                 *budget -= 1;
                 let program = self.program;
-                self.step(&program.steps[step], lanes).map_err(|kind| Stop { kind, line: program.lines[step] })?;
+                self.step(step, lanes).map_err(|kind| Stop { kind, line: program.lines[step] })?;
                 if !matches!(program.steps[step], Step::Run(_)) {
                     break;
                 }
@@ -105,7 +107,11 @@ impl Warp<'_, '_> {
         Ok(())
     }
 
-    fn step(&mut self, step: &Step, lanes: u32) -> Result<(), FaultKind> {
+    fn step(&mut self, index: usize, mut lanes: u32) -> Result<(), FaultKind> {
+        let step = &self.program.steps[index];
+        if let Self { watch: Some(watch), index: warp, registers, variables, spaces, .. } = self {
+            lanes = watch.before(step, Running { step: index, warp: *warp, lanes, registers, variables, spaces })?;
+        }
         match step {
             Step::Run(instruction) => self.execute(instruction, lanes)?,
             Step::Jump(jump) => self.jump(jump, lanes),
@@ -165,7 +171,7 @@ impl Warp<'_, '_> {
 
     fn access(&mut self, at: &Instruction, access: &Access, lanes: u32) -> Result<(), FaultKind> {
         let (registers, spaces) = (&*self.registers, &mut self.spaces);
-        let ty = if at.ty == Type::Void { at.operand_type } else { at.ty };
+        let ty = at.accessed_type();
         let places = &Places { access, addresses: &registers[access.address], lanes, ty };
         let old = match at.op {
             Op::Store(_, value) => return spaces.update(places, |lane, _| registers[value][lane]).map(drop),

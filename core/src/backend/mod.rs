@@ -17,6 +17,7 @@ pub use properties::{CodeLimits, Limits, Properties};
 pub use transfer::{HostBuffer, HostSink, Inbox, Rows, Transfer};
 pub use virtual_memory::{Access, PhysicalId, VirtualMemory};
 
+use crate::check::Checker;
 use crate::ir::{Kernel, Trap, Type, simt};
 
 /// An ordered queue of commands.
@@ -168,6 +169,11 @@ pub trait Backend: Send + Sync {
 
     /// Its virtual memory management, if it has any.
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
+
+    /// Its part that looks for the program's bugs, if it has one.
+    fn checker(&self) -> Option<&dyn Checker> {
         None
     }
 

@@ -13,6 +13,7 @@ use super::owned::Code;
 use super::precompiled::Precompiled;
 use super::{Error, Result};
 use crate::backend::{CodeLimits, Limits};
+use crate::check::Notes;
 use crate::host::Host;
 use crate::ir;
 use crate::ptx::{Entry, Frame, Program};
@@ -37,6 +38,7 @@ impl Target {
         options.max_local_bytes = self.limits().local_bytes;
         options.procedures = self.device.properties.procedures;
         options.native = self.device.properties.native;
+        options.checked = self.device.backend.checker().is_some();
         options
     }
 }
@@ -108,10 +110,15 @@ impl LazyKernel {
         let (code, frame) = match &self.precompiled {
             Some(file) => (file.code(&self.program, device)?[self.index].clone(), file.frame(self.index).clone()),
             None => {
-                let lowered = self.program.lower_with(self.entry(), options).map_err(invalid)?;
+                let mut lowered = self.program.lower_with(self.entry(), options).map_err(invalid)?;
+                let annotations = lowered.annotations.take();
                 let (kernel, frame) = lowered.prepare(options).map_err(invalid)?;
                 frame.check(allowed)?;
-                (Arc::new(Code::new(device, &kernel)?), frame)
+                let code = Code::new(device, &kernel)?;
+                if let Some((checker, annotations)) = device.backend.checker().zip(annotations) {
+                    checker.annotate(code.id, Notes::new(self.program.clone(), annotations, kernel.call_lines.clone()));
+                }
+                (Arc::new(code), frame)
             }
         };
         let dynamic_shared_bytes = allowed.max_shared_bytes() - frame.shared_bytes;

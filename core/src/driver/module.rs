@@ -12,6 +12,7 @@ use super::library::ThreadLimit;
 use super::owned::{Block, Queue};
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, LibraryHandle, ModuleHandle, Region, Result};
 use crate::backend::{MemoryKind, Transfer};
+use crate::check::{GUARD_BYTES, Variable};
 use crate::ptx::{Global, GlobalId, Program};
 
 /// Where a module's variables lie.
@@ -179,12 +180,21 @@ fn create_variables(
     if globals.is_empty() {
         return Ok((None, addresses));
     }
-    let bytes = bytes_for(globals.iter().map(|&(_, global)| global)).ok_or(Error::OutOfMemory)?;
+    let gap = device.backend.checker().map_or(0, |_| GUARD_BYTES.into());
+    let bytes = bytes_for(globals.iter().map(|&(_, global)| global));
+    let bytes = bytes.and_then(|bytes| bytes.checked_add(gap * globals.len() as u64)).ok_or(Error::OutOfMemory)?;
     let block = Block::new(device, bytes, MemoryKind::Device)?;
     let mut end = block.address;
     for &(id, global) in &globals {
         addresses[id] = end.next_multiple_of(global.align.into());
-        end = addresses[id] + global.bytes.max(1);
+        end = addresses[id] + global.bytes.max(1) + gap;
+    }
+    if let Some(checker) = device.backend.checker() {
+        let variable = |&(id, global): &(GlobalId, &Global)| Variable {
+            name: global.name.clone(),
+            addresses: addresses[id]..addresses[id] + global.bytes,
+        };
+        checker.holds_variables(block.address, globals.iter().map(variable).collect());
     }
     initialise(&globals, &addresses, device).map(|()| (Some(block), addresses))
 }

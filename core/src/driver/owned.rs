@@ -11,6 +11,7 @@ use super::device::Device;
 use super::errand::{Errand, Errands};
 use super::{Error, Result};
 use crate::backend::{CodeId, CodeLimits, Command, EventId, Fault, FaultKind, MemoryKind, StreamId, Transfer};
+use crate::check::Checker;
 use crate::ir::{self, simt};
 
 /// A backend's stream. It must be idle when it is dropped.
@@ -147,6 +148,13 @@ impl Block {
     pub fn new(device: &Arc<Device>, bytes: u64, kind: MemoryKind) -> Result<Self> {
         let charge = Charge::new(device, bytes)?;
         Ok(Self { device: device.clone(), address: device.backend.allocate(bytes, kind)?, bytes, _charge: charge })
+    }
+
+    /// Calls `tell` with the block's address, if its backend checks.
+    pub fn tell_checker(&self, tell: impl FnOnce(&dyn Checker, u64)) {
+        if let Some(checker) = self.device.backend.checker() {
+            tell(checker, self.address);
+        }
     }
 }
 

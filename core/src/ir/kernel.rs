@@ -3,7 +3,7 @@
 use cranelift_entity::{EntityRef, PrimaryMap};
 
 use super::procedure::Procedures;
-use super::{Callee, Function, MAX_BLOCK_THREADS};
+use super::{CallLines, Callee, Function, MAX_BLOCK_THREADS};
 
 /// A kernel and every function that it can reach. The kernel is the first, and has no parameters:
 /// it reads its arguments from the parameter space.
@@ -33,6 +33,8 @@ impl Module {
 pub struct Kernel {
     pub(super) module: Module,
     pub(super) procedures: Procedures,
+    /// Empty unless it is for a checker.
+    pub(crate) call_lines: CallLines,
 }
 
 impl Kernel {

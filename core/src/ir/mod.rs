@@ -1,6 +1,7 @@
 //! The intermediate representation: typed SSA over scalars, as one thread sees them.
 
 mod builder;
+mod call_lines;
 pub mod cfg;
 mod copy;
 pub(crate) mod emit;
@@ -20,6 +21,7 @@ pub mod verify;
 pub mod warp;
 
 pub use builder::Builder;
+pub(crate) use call_lines::CallLines;
 pub use function::{
     Block, BlockData, Callee, Edge, Function, Point, Slot, SlotData, Terminator, Value, ValueData, Variable,
 };

@@ -15,5 +15,8 @@ mod source;
 
 pub use diagnostic::{Diagnostic, Span};
 pub(crate) use program::MAX_PARAMETER_BYTES;
-pub use program::{Entry, Frame, Global, GlobalId, Hidden, Interface, InterfaceError, Lowered, Parameter, Program};
+pub use program::{
+    Annotations, Entry, Frame, Global, GlobalId, Hidden, Interface, InterfaceError, Location, Lowered, Parameter,
+    Program, SourceFrame,
+};
 pub use source::{Check, Definition, Source};

@@ -97,6 +97,16 @@ impl Source {
             .map_err(|error| error.in_unit(self.name()))
     }
 
+    /// A lazy index that keeps one section.
+    pub(super) fn index_with_section(&self, wanted: &str) -> Result<Module<'_, Definition>, Diagnostic> {
+        Parser::new(&self.text, Span::START, &self.numbered).module(
+            |parser, start| parser.locate_body(start, Check::Lazy),
+            |parser, name| {
+                if name == wanted { parser.section(name).map(Some) } else { parser.skip_braces().map(|_| None) }
+            },
+        )
+    }
+
     /// Parses one function of the index, with its parameters and body, and reads no other text.
     pub fn function(&self, definition: Definition) -> Result<Function<'_>, Diagnostic> {
         let text = self.text.get(..definition.end as usize).unwrap_or_default();

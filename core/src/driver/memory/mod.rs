@@ -237,7 +237,9 @@ impl Driver {
         state.refuse_unsafe_call(self.thread())?;
         let context = state.contexts.current(self.thread())?;
         require(bytes > 0)?;
-        let block = state.pools.new_block(&context.device, bytes, region.kind_on(&context.device)?)?;
+        let kind = region.kind_on(&context.device)?;
+        let block = state.pools.new_block(&context.device, bytes, kind)?;
+        block.tell_checker(|checker, address| checker.allocated(address, kind));
         Ok(state.allocations.insert(block, region, context.handle, self.handles.next()))
     }
 
@@ -255,6 +257,7 @@ impl Driver {
         let owner = found.filter(|info| fits(info.region)).ok_or(Error::InvalidValue)?.context;
         let owner = state.contexts.or_current(owner, self.thread())?.usable()?.handle;
         let allocation = state.allocations.remove(address).ok_or(Error::InvalidValue)?;
+        allocation.note_release();
         let queues = state.contexts.queues(|context| allocation.may_be_used_by(context));
         drop(state);
         self.wait_for(owner, &queues)

@@ -67,9 +67,26 @@ impl State {
     pub(super) fn free_pooled(&mut self, start: u64) -> Result<bool> {
         let is_pooled = self.allocations.starting_at(start).is_some_and(|info| info.pool != PoolHandle::NULL);
         if is_pooled {
+            self.expire(start, None)?;
             self.end_life(start, None)?;
         }
         Ok(is_pooled)
+    }
+
+    /// Tells any checker that the program has freed an allocation, which only the present work of
+    /// `queue` may still use.
+    fn expire(&mut self, start: u64, queue: Option<&Queue>) -> Result<()> {
+        let allocation = self.allocations.containing(start).ok_or(Error::InvalidValue)?;
+        let Backing::Block(block) = &allocation.backing else { return Ok(()) };
+        let Some(checker) = block.device.backend.checker() else { return Ok(()) };
+        checker.released(start);
+        let block = block.clone();
+        let expire = move || block.tell_checker(|checker, address| checker.expired(address));
+        match queue {
+            Some(queue) => queue.run_on_host(expire)?,
+            None => expire(),
+        }
+        Ok(())
     }
 
     /// Ends an allocation without waiting. Its block is kept at least until `freer`, a stream's id
@@ -116,20 +133,25 @@ impl Driver {
         }
         let (device, info) = (pool.device.clone(), pool.info);
         let fits = info.max_bytes == 0 || bytes <= info.max_bytes - info.used;
-        let size = block_size(bytes).filter(|_| fits).ok_or(Error::OutOfMemory)?;
+        // A checker needs blocks of the exact size, each used once.
+        let reuses = device.backend.checker().is_none();
+        let size = if reuses { block_size(bytes) } else { Some(bytes) }.filter(|_| fits).ok_or(Error::OutOfMemory)?;
         let region = info.kind.region();
+        let kind = region.kind_on(&device)?;
 
         let stream = self.enter(context, key)?;
-        let spare = if let Some(spare) = pool.reuse(size, stream)? {
+        let spare = if reuses && let Some(spare) = pool.reuse(size, stream)? {
             spare
         } else {
             pool.spares.release(info.release_threshold.saturating_add(SLACK_BYTES));
-            match pools.new_block(&device, size, region.kind_on(&device)?) {
+            match pools.new_block(&device, size, kind) {
                 Ok(block) => Spare::new(Arc::new(block)),
-                Err(error) => pools.get(handle)?.wait_for_spare(size, stream)?.ok_or(error)?,
+                Err(error) if reuses => pools.get(handle)?.wait_for_spare(size, stream)?.ok_or(error)?,
+                Err(error) => return Err(error),
             }
         };
         let block = spare.block.clone();
+        block.tell_checker(|checker, address| checker.allocated(address, kind));
         pools.get(handle)?.lend(spare, bytes);
         let pointer = PointerInfo::new(&device, (block.address, bytes), region, self.handles.next());
         let start = allocations.begin_life(block, PointerInfo { pool: handle, ..pointer });
@@ -181,6 +203,7 @@ impl Driver {
         check_reach(context, info.device)?;
         let stream = self.enter(context, key)?;
         let (id, queue) = (stream.id, stream.queue.clone());
+        state.expire(start, Some(&queue))?;
         state.end_life(start, Some((id, &queue)))
     }
 }

@@ -39,6 +39,13 @@ pub(in crate::driver) struct Allocation {
 }
 
 impl Allocation {
+    /// Tells any checker that the program has freed it.
+    pub(super) fn note_release(&self) {
+        if let Backing::Block(block) = &self.backing {
+            block.tell_checker(|checker, address| checker.released(address));
+        }
+    }
+
     /// Whether freeing it must wait for `context`.
     pub fn may_be_used_by(&self, context: &Context) -> bool {
         let owner = self.info.context;

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::{Error, Options};
 use crate::ir::copy::Copier;
 use crate::ir::procedure::Procedures;
-use crate::ir::{Block, Callee, Edge, Function, Module, Op, Slot, Terminator};
+use crate::ir::{Block, CallLines, Callee, Edge, Function, Module, Op, Slot, Terminator};
 
 /// A callee this small is inlined however often it is called.
 const ALWAYS_INLINED: usize = 64;
@@ -55,7 +55,7 @@ pub fn inline_calls(
     module: &mut Module,
     options: &Options,
     clean: impl Fn(&mut Function),
-) -> Result<Procedures, Error> {
+) -> Result<(Procedures, CallLines), Error> {
     let (order, recursive) = call_order(module);
     let mut call_counts = SecondaryMap::<Callee, usize>::new();
     for callee in order.iter().flat_map(|&caller| callees(&module.functions[caller])) {
@@ -63,9 +63,11 @@ pub fn inline_calls(
     }
     let (mut inlinable, mut procedures) = (HashMap::new(), Procedures::default());
     let (mut instructions, mut growth_left) = (0, MAX_GROWTH);
+    let mut call_lines = CallLines::default();
     for caller in order {
         let function = &mut module.functions[caller];
-        let mut inliner = Inliner { function, first_slots: HashMap::new() };
+        let mut inliner =
+            Inliner { function, first_slots: HashMap::new(), call_lines: options.checked.then_some(&mut call_lines) };
         for block in inliner.function.blocks.keys() {
             // From the end, so that splitting the block moves each instruction once.
             for index in (0..inliner.function.blocks[block].body.len()).rev() {
@@ -91,13 +93,14 @@ pub fn inline_calls(
             instructions += size;
         }
     }
-    Ok(procedures)
+    Ok((procedures, call_lines))
 }
 
 struct Inliner<'f> {
     function: &'f mut Function,
     /// Copies of one callee never run at once, so they share their stack slots.
     first_slots: HashMap<Callee, usize>,
+    call_lines: Option<&'f mut CallLines>,
 }
 
 impl Inliner<'_> {
@@ -113,11 +116,17 @@ impl Inliner<'_> {
             function.slots.len() - body.slots.len()
         });
         let blocks: Vec<Block> = body.blocks.keys().collect();
+        let (first_copy, call_line) = (function.values.len(), function.values[call].line);
         let target = Copier::new(body).blocks(function, &blocks, |op| {
             if let Op::SlotAddress(slot) = op {
                 *slot = Slot::new(first_slot + slot.index());
             }
         });
+        if let Some(call_lines) = &mut self.call_lines {
+            let instructions = function.values.values_mut().skip(first_copy).map(|value| &mut value.line);
+            let ends = function.blocks.values_mut().skip(target.index()).map(|block| &mut block.end_line);
+            instructions.chain(ends).for_each(|line| *line = call_lines.number(*line, call_line));
+        }
         for copy in function.blocks.values_mut().skip(target.index()).filter(|copy| copy.end == Terminator::Return) {
             copy.end = Terminator::Jump(continuation.into());
         }

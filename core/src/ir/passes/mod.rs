@@ -35,6 +35,9 @@ pub struct Options {
     pub procedures: bool,
     /// The richer operations that the backend has. Lowering PTX expands the others.
     pub native: &'static [Native],
+    /// Whether the kernel is for a checker. Its shared variables then lie apart, and its line numbers
+    /// are those of its [`Notes`](crate::check::Notes).
+    pub checked: bool,
 }
 
 impl Default for Options {
@@ -45,6 +48,7 @@ impl Default for Options {
             max_instructions: 4 << 20,
             procedures: false,
             native: &[],
+            checked: false,
         }
     }
 }
@@ -71,7 +75,7 @@ pub enum Error {
 /// Makes a kernel and its callees ready for a backend.
 pub fn prepare(mut module: Module, options: &Options) -> Result<Kernel, Error> {
     verify::module(&module)?;
-    let procedures = inline::inline_calls(&mut module, options, |function| {
+    let (procedures, call_lines) = inline::inline_calls(&mut module, options, |function| {
         promote::promote(function);
         simplify(function);
         lift_memory(function);
@@ -87,7 +91,7 @@ pub fn prepare(mut module: Module, options: &Options) -> Result<Kernel, Error> {
     procedures::gather(&mut module);
     spaces::eliminate_generic(&mut module);
     module.functions.values_mut().for_each(simplify);
-    Ok(Kernel { procedures: verify::kernel(&module)?, module })
+    Ok(Kernel { procedures: verify::kernel(&module)?, module, call_lines })
 }
 
 /// Finds the spaces of generic accesses and turns stack slots into values. Each helps the other.

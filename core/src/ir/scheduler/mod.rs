@@ -12,7 +12,7 @@ mod warp;
 use warp::Warp;
 pub use warp::lanes_where;
 
-use super::resumable::{Exchange, Wait};
+use super::resumable::{Exchange, Wait, WarpOp};
 use super::{Point, WARP_LANES};
 
 /// The most warps that a block can have.
@@ -46,6 +46,9 @@ pub trait Exchanges {
 
     /// Sets [`Exchange::Value`] in each lane of a warp.
     fn write_values(&mut self, warp: usize, values: [u32; WARP_LANES]);
+
+    /// Hears that some lanes have met at a warp operation.
+    fn met(&mut self, _warp: usize, _op: WarpOp, _lanes: u32) {}
 }
 
 /// The numbers of the bits that are set in a mask, lowest first.

@@ -91,6 +91,7 @@ impl Warp {
                 unseen &= !arrived;
                 if members[first] & self.masks.live & !arrived == 0 {
                     self.masks.unmet[op as usize] &= !arrived;
+                    exchanges.met(index, op, arrived);
                     exchange(op, arrived, index, exchanges);
                 }
             }

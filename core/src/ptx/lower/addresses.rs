@@ -1,7 +1,5 @@
 //! State spaces, and the addresses of variables and operands.
 
-use alloc::format;
-
 use super::DataType;
 use super::body::Body;
 use super::error::{Result, invalid, unsupported};
@@ -82,8 +80,7 @@ impl<'a> Body<'a> {
                 (StateSpace::Global, Location::Hidden(argument), Layout { bytes: 0, align: 1, element_bytes: 1 })
             }
             Symbol::Shared(number, layout) => {
-                // Several units may each have a variable of this name.
-                let offset = self.links.named_shared(&format!("{name} {number}"), layout)?;
+                let offset = self.links.numbered_shared(number, name, layout)?;
                 (StateSpace::Shared, Location::Shared(offset), layout)
             }
             Symbol::DynamicShared(layout) => {

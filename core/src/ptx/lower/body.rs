@@ -28,6 +28,7 @@ pub struct Body<'a> {
     pub emit: &'a Emitter,
     pub scopes: Scopes<'a>,
     pub is_kernel: bool,
+    id: FunctionId,
     /// Where `ret` goes.
     pub epilogue: Block,
     /// Each variable's latest value, which holds until the end of the block.
@@ -51,6 +52,7 @@ pub fn lower(program: &Program, links: &mut Links, id: FunctionId) -> core::resu
         emit: &emit,
         scopes: Scopes::default(),
         is_kernel: function.kind == FunctionKind::Entry,
+        id,
         epilogue: emit.add_block(),
         latest: SecondaryMap::new(),
         carry: None,
@@ -184,7 +186,7 @@ impl<'a> Body<'a> {
             StateSpace::Shared if variable.linkage == Some(Linkage::Extern) => {
                 Location::DynamicShared { align: layout.align }
             }
-            StateSpace::Shared => Location::Shared(self.links.allocate_shared(layout)?),
+            StateSpace::Shared => Location::Shared(self.links.allocate_shared(variable.name, layout)?),
             StateSpace::Sreg => return Err(invalid!("special registers are predefined")),
             _ => Location::Slot(self.add_slot(layout.bytes, layout.align)?),
         };
@@ -207,8 +209,8 @@ impl<'a> Body<'a> {
         self.links.check_size(self.emit)
     }
 
-    fn locate(&self, span: Span) {
-        self.emit.set_line(if self.unit.is_library { 0 } else { span.line });
+    fn locate(&mut self, span: Span) {
+        self.emit.set_line(if self.unit.is_library { 0 } else { self.links.line(self.id, span) });
     }
 
     fn blame(&self, error: Error, span: Span, subject: &str) -> Failure {

@@ -9,10 +9,11 @@ use hashbrown::HashMap;
 
 use super::error::{Result, invalid, unsupported};
 use super::reserved::Needs;
+use crate::check::{GUARD_BYTES, Variable};
 use crate::ir::emit::{Bits, Emitter};
-use crate::ir::{Access, Binary, Callee, Function, Module, Native, Op, Space, Type, Value};
-use crate::ptx::program::{FunctionId, Layout};
-use crate::ptx::{Hidden, Lowered, Program};
+use crate::ir::{Access, Binary, Callee, Function, Module, Native, Op, Options, Space, Type, Value};
+use crate::ptx::program::{FunctionId, Layout, Place};
+use crate::ptx::{Annotations, Hidden, Lowered, Program, Span};
 
 const HIDDEN_BYTES: u32 = 8;
 /// The least alignment of dynamic shared memory: that of the widest vector.
@@ -39,6 +40,10 @@ pub struct Links {
     /// The size of the kernel's own parameters.
     pub parameter_bytes: u32,
     native: &'static [Native],
+    /// Present if the kernel is for a checker.
+    annotations: Option<Annotations>,
+    /// The part of `shared_bytes` that only keeps variables apart.
+    guard_bytes: u32,
     /// What the instructions so far have asked for.
     pub needs: Needs,
     /// What has been set aside for them.
@@ -48,7 +53,7 @@ pub struct Links {
     hidden: Vec<Hidden>,
     hidden_offsets: HashMap<Hidden, u32>,
     shared_bytes: u32,
-    shared_offsets: HashMap<String, u32>,
+    shared_offsets: HashMap<u32, u32>,
     /// Absent while nothing uses dynamic shared memory.
     dynamic_align: Option<u32>,
     /// The instructions that wait to be told where dynamic shared memory starts.
@@ -56,7 +61,7 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn new(parameter_bytes: u32, native: &'static [Native]) -> Self {
+    pub fn new(parameter_bytes: u32, options: &Options) -> Self {
         Self {
             reached: PrimaryMap::new(),
             callees: HashMap::new(),
@@ -66,7 +71,9 @@ impl Links {
             size: 0,
             follows_pointers: true,
             parameter_bytes,
-            native,
+            native: options.native,
+            annotations: options.checked.then(Annotations::default),
+            guard_bytes: 0,
             needs: Needs::default(),
             granted: Needs::default(),
             local_bytes: 0,
@@ -80,24 +87,38 @@ impl Links {
     }
 
     /// For lowering the kernel again, with what it turned out to need.
-    pub fn with_needs_met(self, stack_bytes: u32) -> Self {
+    pub fn with_needs_met(self, options: &Options) -> Self {
         let (granted, shared_bytes) = (self.needs, self.needs.shared_bytes());
         Self {
             granted,
             shared_bytes,
-            local_bytes: granted.local_bytes(stack_bytes),
-            ..Self::new(self.parameter_bytes, self.native)
+            local_bytes: granted.local_bytes(options.stack_bytes),
+            ..Self::new(self.parameter_bytes, options)
         }
     }
 
     /// For checking one function, whose code is thrown away.
     pub fn for_checking(parameter_bytes: u32) -> Self {
-        Self { follows_pointers: false, ..Self::new(parameter_bytes, &[]) }
+        Self { follows_pointers: false, ..Self::new(parameter_bytes, &Options::default()) }
     }
 
     /// The operation, if the backend has it.
     pub fn claimed(&self, op: Native) -> Option<Native> {
         self.native.contains(&op).then_some(op)
+    }
+
+    /// The IR's line for an instruction.
+    pub fn line(&mut self, function: FunctionId, span: Span) -> u32 {
+        let Some(Annotations { places, .. }) = &mut self.annotations else { return span.line };
+        places.push(Place { function, span, is_unaligned_barrier: false });
+        places.len() as u32
+    }
+
+    /// Says that the threads of a warp need not reach the last instruction together.
+    pub fn note_unaligned_barrier(&mut self) {
+        if let Some(place) = self.annotations.as_mut().and_then(|annotations| annotations.places.last_mut()) {
+            place.is_unaligned_barrier = true;
+        }
     }
 
     /// The functions that an indirect call must allow for.
@@ -162,18 +183,30 @@ impl Links {
     }
 
     /// Makes room in static shared memory.
-    pub fn allocate_shared(&mut self, layout: Layout) -> Result<u32> {
+    pub fn allocate_shared(&mut self, name: &str, layout: Layout) -> Result<u32> {
+        self.guard_shared();
         let offset = layout.place(&mut self.shared_bytes).filter(|_| self.shared_bytes <= MAX_SHARED_BYTES);
-        offset.ok_or_else(|| invalid!("the shared variables take over {MAX_SHARED_BYTES} bytes"))
+        let offset = offset.ok_or_else(|| invalid!("the shared variables take over {MAX_SHARED_BYTES} bytes"))?;
+        if let Some(annotations) = &mut self.annotations {
+            let addresses = offset.into()..self.shared_bytes.into();
+            annotations.shared_variables.push(Variable { name: name.into(), addresses });
+        }
+        Ok(offset)
     }
 
-    /// Where a shared variable lies that all functions know by one name.
-    pub fn named_shared(&mut self, name: &str, layout: Layout) -> Result<u32> {
-        if let Some(&offset) = self.shared_offsets.get(name) {
+    /// For a checker, leaves a gap before what comes next in shared memory.
+    fn guard_shared(&mut self) {
+        let bytes = if self.annotations.is_some() { GUARD_BYTES } else { 0 };
+        (self.shared_bytes, self.guard_bytes) = (self.shared_bytes + bytes, self.guard_bytes + bytes);
+    }
+
+    /// Where a shared variable lies that all functions know by one number.
+    pub fn numbered_shared(&mut self, number: u32, name: &str, layout: Layout) -> Result<u32> {
+        if let Some(&offset) = self.shared_offsets.get(&number) {
             return Ok(offset);
         }
-        let offset = self.allocate_shared(layout)?;
-        self.shared_offsets.insert(name.into(), offset);
+        let offset = self.allocate_shared(name, layout)?;
+        self.shared_offsets.insert(number, offset);
         Ok(offset)
     }
 
@@ -187,6 +220,9 @@ impl Links {
     }
 
     pub fn finish(mut self, max_threads: Option<u32>) -> Lowered {
+        if self.shared_bytes > 0 || self.dynamic_align.is_some() {
+            self.guard_shared();
+        }
         let shared_bytes = self.shared_bytes.next_multiple_of(self.dynamic_align.unwrap_or(1));
         for &(callee, value) in &self.dynamic_starts {
             let function = &mut self.functions[callee];
@@ -196,7 +232,10 @@ impl Links {
         let (hidden_offset, param_bytes) = (self.hidden_start(), self.hidden_end());
         let module =
             Module { functions: self.functions, param_bytes, shared_bytes, local_bytes: self.local_bytes, max_threads };
-        Lowered { module, hidden: self.hidden, hidden_offset, reserved_shared_bytes: self.granted.shared_bytes() }
+        let reserved_shared_bytes = self.granted.shared_bytes();
+        let annotations = self.annotations.map(|annotations| Annotations { reserved_shared_bytes, ..annotations });
+        let reserved_shared_bytes = reserved_shared_bytes + self.guard_bytes;
+        Lowered { module, hidden: self.hidden, hidden_offset, reserved_shared_bytes, annotations }
     }
 }
 

@@ -31,9 +31,9 @@ use links::Links;
 
 /// Lowers a kernel and every function that it can reach. `alloca` gets the options' stack.
 pub fn kernel(program: &Program, entry: &Entry, options: &Options) -> Result<Lowered, Diagnostic> {
-    let mut links = functions(program, entry, Links::new(entry.parameter_bytes, options.native))?;
+    let mut links = functions(program, entry, Links::new(entry.parameter_bytes, options))?;
     if links.needs.any() {
-        links = functions(program, entry, links.with_needs_met(options.stack_bytes))?;
+        links = functions(program, entry, links.with_needs_met(options))?;
     }
     Ok(links.finish(entry.thread_limit()))
 }

@@ -30,7 +30,14 @@ pub fn link(mut sources: Vec<Source>, check: Check) -> Result<Program> {
     let user_units = sources.len();
     sources.extend(supplied);
     for (unit, (source, Table { target, symbols, inner })) in sources.into_iter().zip(tables).enumerate() {
-        program.units.push(Unit { source, target, symbols, inner, is_library: unit >= user_units });
+        program.units.push(Unit {
+            source,
+            target,
+            symbols,
+            inner,
+            is_library: unit >= user_units,
+            names: spin::Once::new(),
+        });
     }
     Ok(program)
 }

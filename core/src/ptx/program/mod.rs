@@ -10,6 +10,7 @@ mod interface;
 mod layout;
 mod library;
 mod link;
+mod locate;
 mod reference;
 mod symbols;
 mod uses;
@@ -29,6 +30,9 @@ use inner::InnerKey;
 pub(super) use inner::inner_key;
 pub use interface::{Interface, InterfaceError};
 pub(super) use layout::Layout;
+use locate::Names;
+pub(super) use locate::Place;
+pub use locate::{Annotations, Location, SourceFrame};
 pub(super) use reference::reference_kind;
 use symbols::Routine;
 pub(super) use symbols::{Formal, FunctionId, Prototype, Symbol};
@@ -79,12 +83,14 @@ pub struct Lowered {
     pub hidden_offset: u32,
     /// The part of the module's shared memory that is not the program's own, and counts against no limit.
     pub(crate) reserved_shared_bytes: u32,
+    /// Present if it is for a checker.
+    pub(crate) annotations: Option<Annotations>,
 }
 
 impl Lowered {
     /// The kernel as a backend gets it, and what the driver must know to launch it.
     pub fn prepare(self, options: &ir::Options) -> Result<(ir::Kernel, Frame), ir::Error> {
-        let Self { module, hidden, hidden_offset, reserved_shared_bytes } = self;
+        let Self { module, hidden, hidden_offset, reserved_shared_bytes, .. } = self;
         let kernel = ir::prepare(module, options)?;
         let (shared_bytes, local_bytes) = (kernel.shared_bytes() - reserved_shared_bytes, kernel.local_bytes());
         Ok((kernel, Frame { hidden, hidden_offset, shared_bytes, local_bytes }))
@@ -121,6 +127,7 @@ pub(super) struct Unit {
     pub inner: HashMap<InnerKey, Symbol>,
     /// Whether the text is the driver's own.
     pub is_library: bool,
+    names: spin::Once<Names>,
 }
 
 /// One or more PTX modules, ready to have their kernels lowered.

@@ -22,7 +22,9 @@ pub fn barrier<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result
         return Ok(());
     }
     if operation.opcode == "barrier" {
-        operation.flag("aligned");
+        if !operation.flag("aligned") {
+            body.links.note_unaligned_barrier();
+        }
         if operation.flag("cluster") {
             return cluster(body, operation);
         }

@@ -1,0 +1,112 @@
+//! Looks for a program's bugs while its kernels run. `docs/check.md` says what counts as one.
+//!
+//! [`Checks`] belongs to the device, a [`LaunchWatch`] to a launch and a [`BlockWatch`] to a running
+//! block. A [`Watch`] joins the last two, and sees each step before it runs.
+
+mod access;
+mod findings;
+mod ledger;
+mod order;
+mod races;
+mod undefined;
+mod waits;
+mod watch;
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU64, Ordering};
+
+use cutover_core::backend::{CodeId, MemoryKind, Transfer};
+use cutover_core::check::{Checker, Finding, Kind, Memory, Notes, Variable};
+use cutover_core::host::Host;
+use cutover_core::sync::{Guard, Mutex};
+use hashbrown::HashMap;
+
+use ledger::Ledger;
+pub use watch::{BlockWatch, LaunchWatch, Running, Watch};
+
+/// Takes each finding. It is called with none of the checker's locks held.
+pub type Report = Box<dyn Fn(Finding) + Send + Sync>;
+
+/// What the checker knows across launches.
+pub struct Checks {
+    host: Arc<dyn Host>,
+    report: Report,
+    ledger: Mutex<Ledger>,
+    notes: Mutex<HashMap<CodeId, Arc<Notes>>>,
+    /// When any work last did more than wait, in nanoseconds.
+    last_progress: AtomicU64,
+}
+
+impl Checks {
+    pub fn new(host: Arc<dyn Host>, report: Report) -> Self {
+        Self { host, report, ledger: Mutex::default(), notes: Mutex::default(), last_progress: AtomicU64::new(0) }
+    }
+
+    fn ledger(&self) -> Guard<'_, Ledger> {
+        self.ledger.lock(&*self.host)
+    }
+
+    fn note_progress(&self) {
+        self.last_progress.fetch_max(self.host.now_ns(), Ordering::Relaxed);
+    }
+
+    fn report_outside_kernels(&self, kind: Kind, memory: Option<Memory>) {
+        if memory.is_some() {
+            (self.report)(Finding { kind, kernel: None, sites: Vec::new(), memory, count: 1 });
+        }
+    }
+
+    pub fn notes(&self, code: CodeId) -> Option<Arc<Notes>> {
+        self.notes.lock(&*self.host).get(&code).cloned()
+    }
+
+    pub fn forget_code(&self, code: CodeId) {
+        self.notes.lock(&*self.host).remove(&code);
+    }
+
+    pub fn add_allocation(&self, address: u64, bytes: u64) {
+        self.ledger().add(address, bytes);
+    }
+
+    /// Says that the host's own memory, which may lie where freed memory did, can now be used.
+    pub fn add_registration(&self, address: u64, bytes: u64) {
+        self.ledger().forget_range(address, bytes);
+    }
+
+    pub fn see_transfer(&self, transfer: &Transfer) {
+        self.note_progress();
+        let unwritten = self.ledger().transfer(transfer);
+        self.report_outside_kernels(Kind::Uninitialised, unwritten);
+    }
+
+    /// Reports the allocations that the program has not freed. None is reported twice.
+    pub fn report_leaks(&self) {
+        let leaks = self.ledger().take_leaks();
+        leaks.into_iter().for_each(|leak| self.report_outside_kernels(Kind::Leak, Some(leak)));
+    }
+}
+
+impl Checker for Checks {
+    fn annotate(&self, code: CodeId, notes: Notes) {
+        self.notes.lock(&*self.host).insert(code, Arc::new(notes));
+    }
+
+    fn allocated(&self, address: u64, kind: MemoryKind) {
+        self.ledger().give_to_program(address, kind);
+    }
+
+    fn holds_variables(&self, address: u64, variables: Vec<Variable>) {
+        self.ledger().set_variables(address, variables);
+    }
+
+    fn released(&self, address: u64) {
+        self.ledger().release(address);
+    }
+
+    fn expired(&self, address: u64) {
+        let leak = self.ledger().expire(address);
+        self.report_outside_kernels(Kind::Leak, leak);
+    }
+}
