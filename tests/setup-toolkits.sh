@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=tests/toolkits.sh
 source "$(dirname "$0")/toolkits.sh"
 
-default_parts=(cuda-12.9 cuda-13.2 cudart-11.8 cudart-13.5 clang-22 rocm-6.3)
+default_parts=(cuda-12.9 cuda-13.2 cudart-11.8 cudart-13.5 clang-22 rocm-6.3 level-zero ocloc-22)
 nvcc_packages=(cuda-cudart-dev cuda-cudart-static cuda-driver-dev cuda-cccl)
 
 usage() {

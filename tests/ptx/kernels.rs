@@ -24,6 +24,12 @@ fn word(text: &str) -> u32 {
     integer(text).expect(text) as u32
 }
 
+/// `7*3` stands for `7,7,7`.
+fn repeated(text: &str) -> Vec<u32> {
+    let (value, count) = text.split_once('*').unwrap_or((text, "1"));
+    vec![word(value); word(count) as usize]
+}
+
 /// Runs what stands before the colon, and waits for it.
 fn launch(module: Module, description: &str) -> Status {
     let mut words = description.split_whitespace();
@@ -34,7 +40,8 @@ fn launch(module: Module, description: &str) -> Status {
         [(); 3].map(|()| extents.next().unwrap_or(1))
     });
     let shared = options.remove("shared").map_or(0, word);
-    let arguments: Vec<_> = options.remove("words").map_or(Vec::new(), |words| words.split(',').map(word).collect());
+    let arguments: Vec<_> =
+        options.remove("words").map_or(Vec::new(), |words| words.split(',').flat_map(repeated).collect());
     assert!(options.is_empty(), "unknown options {options:?}");
 
     let size = size_of_val(&*arguments);
@@ -49,7 +56,7 @@ pub fn check(text: &str) {
     let runs: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("// run ")).collect();
     assert!(!runs.is_empty(), "the file launches nothing");
     let _context = Context::new();
-    let module = crate::amdgpu::load(text);
+    let module = crate::gpu_code::load(text);
     let out = module.variable("out");
     for run in runs {
         let (description, expected) = run.split_once(':').expect("a launch has a colon");

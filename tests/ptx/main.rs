@@ -2,8 +2,8 @@
 //!
 //! Each file in `instructions/` and `kernels/` is a test. The modules of those names give the formats.
 
-mod amdgpu;
 mod floats;
+mod gpu_code;
 mod instructions;
 mod kernels;
 mod matrices;
@@ -45,7 +45,7 @@ fn main() -> ExitCode {
         files("kernels", kernels::check),
         oracles::tests(),
         matrices::tests(),
-        amdgpu::tests(),
+        gpu_code::tests(),
     ];
     cutover_tests::run(tests.into_iter().flatten().collect())
 }

@@ -54,7 +54,7 @@ pub fn run<'a>(snippets: impl IntoIterator<Item = &'a Snippet>, warps: usize) ->
 
     let _context = Context::new();
     let table = Buffer::from_slice(&kernel.table);
-    let function = crate::amdgpu::load(&kernel.text()).function("snippets");
+    let function = crate::gpu_code::load(&kernel.text()).function("snippets");
     function.run([warps as u32, 1, 1], [WARP_LANES as u32, 1, 1], 0, &[&table.argument()]);
     let table = table.read::<u64>();
     let by_lane = |columns: &Vec<usize>| {

@@ -2,7 +2,7 @@
 //!
 //! A test is named `PROGRAM::RUNTIME::BACKEND`. All need NVIDIA's toolkits, so all are marked as ignored.
 
-mod amdgpu;
+mod gpu_code;
 mod program;
 mod toolkit;
 
@@ -46,10 +46,7 @@ fn main() -> Result<std::process::ExitCode> {
             }
         }
     }
-    let compile = move || amdgpu::compile(&programs).map_err(|error| format!("{error:#}").into());
-    trials.push(
-        Trial::test("amdgpu::programs_compile", compile).with_kind("needs nvcc and ROCm").with_ignored_flag(true),
-    );
+    trials.extend(gpu_code::tests(&programs));
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
 

@@ -64,7 +64,7 @@ impl Kernel {
 
         let _context = Context::new();
         let memory = Buffer::from_slice(&kernel.memory);
-        let function = crate::amdgpu::load(&kernel.text()).function("matrices");
+        let function = crate::gpu_code::load(&kernel.text()).function("matrices");
         function.run([1, 1, 1], [WARP_LANES as u32, 1, 1], 0, &[&memory.argument()]);
         let memory = memory.read::<u8>();
         let complaint = |(instruction, offset, expected): &(String, usize, Vec<u8>)| {

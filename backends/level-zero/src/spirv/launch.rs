@@ -17,8 +17,8 @@ pub fn build_options(has_doubles: bool) -> String {
     format!("-ze-fp32-correctly-rounded-divide-sqrt -ze-opt-greater-than-4GB-buffer-required{emulation}")
 }
 
-/// The ids and 32-bit values of the specialisation constants that fix the shape of a block. Every
-/// module has them all.
+/// The ids and 32-bit values of the specialisation constants that fix the shape of a block, in which
+/// 0 leaves an axis open. Every module has them all.
 pub fn shape_constants(block: [u32; 3]) -> [(u32, u32); 3] {
     [0, 1, 2].map(|axis| (axis, block[axis as usize]))
 }

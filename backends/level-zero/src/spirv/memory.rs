@@ -198,7 +198,12 @@ impl Code<'_> {
         let first = self.load(Place { order: Order::Relaxed, ..place });
         self.repeat(first, |code, expected| {
             let new = change(code, expected);
-            let found = code.compare_swap(place, expected, new);
+            let is_idle = code.test(Op::IEqual, new, expected);
+            // Adding zero is common, and would else fight the threads that add more.
+            let found = code.either(is_idle, |code, is_idle| match place.order {
+                Order::Relaxed if is_idle => expected,
+                _ => code.compare_swap(place, expected, new),
+            });
             (found, code.test(Op::IEqual, found, expected))
         })
     }

@@ -3,7 +3,7 @@
 //! # Building a module
 //!
 //! Pass [`build_options`]. A module serves every block shape as it is. Its code is faster if it is
-//! built for one shape, by setting the constants that [`shape_constants`] gives.
+//! built for one shape, by setting the constants that [`shape_constants`] gives. An axis may stay open.
 //!
 //! # Launching a kernel
 //!
@@ -19,6 +19,8 @@ mod function;
 mod launch;
 mod memory;
 mod module;
+#[cfg(test)]
+mod tests;
 mod thread;
 
 use cutover_core::ir::simt::{Hardware, Program};
@@ -31,7 +33,7 @@ pub const HARDWARE: Hardware = Hardware { exits_leave_barriers: false };
 
 /// Each `OpString` that holds a piece of the interface starts so.
 const INTERFACE_PREFIX: &str = "cutover:";
-/// The most characters in a string, by SPIR-V's universal limits.
+/// A string of no more is within SPIR-V's universal limits.
 const STRING_BYTES: usize = 65_535;
 
 /// Why a kernel cannot be SPIR-V.

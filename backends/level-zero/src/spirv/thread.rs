@@ -12,6 +12,7 @@ use super::module::{Data, Ty, Val};
 const SIZES: Data = Data::Vector { bits: 64, lanes: 3 };
 /// The argument for shared memory is aligned as what it points to.
 const SHARED: Ty = Ty::of(Data::Vector { bits: 32, lanes: 4 }).pointer(StorageClass::Workgroup);
+const MAX_THREADS: u64 = 1024;
 /// How far each reading moves the clock, in nanoseconds: about what an atomic takes.
 const TICK: u64 = 256;
 
@@ -134,8 +135,12 @@ impl Thread {
             let size = self.size(code, lower);
             index = code.op(Op::UDiv, index, size);
         }
-        let size = self.size(code, axis);
-        index = code.op(Op::UMod, index, size);
+        // On the last axis nothing wraps, and a constant spares the division.
+        let (size, is_last) = (self.size(code, axis), is_last_axis(code, axis));
+        let is_open = code.test_constant(Op::IEqual, code.module.shape[axis], 0);
+        let is_unbounded = code.op(Op::LogicalAnd, is_last, is_open);
+        let modulus = code.select_constant(is_unbounded, MAX_THREADS, size);
+        index = code.op(Op::UMod, index, modulus);
         if axis > 0 {
             return index;
         }
@@ -143,6 +148,15 @@ impl Thread {
         let beyond = code.op(Op::ISub, rank, self.leader);
         code.op(Op::IAdd, index, beyond)
     }
+}
+
+/// Whether the module is built for blocks of size 1 on all later axes.
+fn is_last_axis(code: &mut Code<'_>, axis: usize) -> Val {
+    let later = code.module.shape.into_iter().skip(axis + 1);
+    later.fold(code.constant(Ty::BOOL, 1), |so_far, size| {
+        let is_one = code.test_constant(Op::IEqual, size, 1);
+        code.op(Op::LogicalAnd, so_far, is_one)
+    })
 }
 
 /// The thread's number in its block.
@@ -161,8 +175,10 @@ fn leader(code: &mut Code<'_>) -> Val {
     let excess = code.op_constant(Op::UMod, width, WARP_LANES as u64);
     let (is_fixed, is_whole) = (code.test_constant(Op::INotEqual, width, 0), code.test_constant(Op::IEqual, excess, 0));
     let has_whole_warps = code.op(Op::LogicalAnd, is_fixed, is_whole);
+    let has_one_row = is_last_axis(code, 0);
+    let is_in_one_row = code.op(Op::LogicalOr, has_whole_warps, has_one_row);
     code.either(
-        has_whole_warps,
+        is_in_one_row,
         |code, whole| if whole { code.value(Op::GroupBroadcast, Ty::I32, operands) } else { rank },
     )
 }

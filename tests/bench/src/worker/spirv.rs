@@ -41,7 +41,9 @@ impl Spirv {
 
         let context = &self.runtime.context;
         let mut program = Program::create_from_il(context, words.as_bytes())?;
-        for (id, size) in spirv::shape_constants(block) {
+        // The backend has one build for all blocks of a single row.
+        let shape = if block[1..] == [1, 1] { [0, 1, 1] } else { block };
+        for (id, size) in spirv::shape_constants(shape) {
             // SAFETY: the length is the value's.
             unsafe { program.set_specialization_constant(id, size_of_val(&size), ptr::from_ref(&size).cast()) }?;
         }

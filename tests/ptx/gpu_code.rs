@@ -1,4 +1,4 @@
-//! Compiles the cases for AMD GPUs. Most of their PTX is generated, so they run on the interpreter first and keep it.
+//! Compiles the cases for GPUs. Most of their PTX is generated, so they run on the interpreter first and keep it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -23,9 +23,8 @@ pub fn load(text: &str) -> Module {
     Module::new(text)
 }
 
-fn compile_cases() {
-    // SAFETY: a test's process starts with one thread.
-    unsafe { fall_back_to_toolkit_rocm() };
+/// Every case's PTX, by name.
+fn cases() -> Vec<(String, Program)> {
     let folder = tempfile::tempdir().unwrap();
     let output = cutover_tests::this_suite(Backend::Interp).env(KEEP, folder.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
@@ -33,13 +32,23 @@ fn compile_cases() {
     let mut files: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();
     let load = |file: &Path| Program::load(fs::read(file).unwrap(), Check::Lazy).unwrap();
-    let programs: Vec<_> =
-        files.iter().map(|file| (file.file_name().unwrap().display().to_string(), load(file))).collect();
-    compile_kernels(&programs, USUAL_STRIDE).unwrap();
+    files.iter().map(|file| (file.file_name().unwrap().display().to_string(), load(file))).collect()
+}
+
+fn compile_for_amd() {
+    // SAFETY: a test's process starts with one thread.
+    unsafe { fall_back_to_toolkit_rocm() };
+    compile_kernels(&cases(), USUAL_STRIDE).unwrap();
+}
+
+fn compile_for_intel() {
+    cutover_spirv_code::check_kernels(&cases(), USUAL_STRIDE).unwrap();
 }
 
 pub fn tests() -> Vec<Test> {
+    let test = |name, body: fn(), need| Test::new(name, body).only_on(&[Backend::Interp]).unhurried().ignored(need);
     vec![
-        Test::new("amdgpu::cases_compile", compile_cases).only_on(&[Backend::Interp]).unhurried().ignored("needs ROCm"),
+        test("amdgpu::cases_compile", compile_for_amd, "needs ROCm"),
+        test("spirv::cases_compile", compile_for_intel, "needs spirv-val and ocloc"),
     ]
 }

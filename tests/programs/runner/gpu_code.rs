@@ -1,4 +1,4 @@
-//! Compiles the programs' kernels for AMD GPUs, from the objects that the other tests link.
+//! Compiles the programs' kernels for GPUs, from the objects that the other tests link.
 
 use std::fs;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use cutover_core::driver::Config;
 use cutover_core::image::{self, ImageError};
 use cutover_core::ptx::{self, Check};
+use libtest_mimic::Trial;
 
 use crate::is_wanted;
 use crate::program::Program;
@@ -14,14 +15,29 @@ use crate::toolkit::{RUNTIMES, Runtime};
 
 const USUAL_STRIDE: usize = 8;
 
-pub fn compile(programs: &[Arc<Program>]) -> Result<()> {
+pub fn tests(programs: &[Arc<Program>]) -> [Trial; 2] {
+    let test = |name: &str, need: &str, compile: fn(&[(String, ptx::Program)], usize) -> Result<()>| {
+        let programs = programs.to_vec();
+        let run = move || compile(&modules(&programs)?, USUAL_STRIDE);
+        Trial::test(name, move || run().map_err(|error| format!("{error:#}").into()))
+            .with_kind(need)
+            .with_ignored_flag(true)
+    };
+    [
+        test("amdgpu::programs_compile", "needs nvcc and ROCm", cutover_amdgpu_code::compile_kernels),
+        test("spirv::programs_compile", "needs nvcc, spirv-val and ocloc", cutover_spirv_code::check_kernels),
+    ]
+}
+
+/// Every program's PTX, by name.
+fn modules(programs: &[Arc<Program>]) -> Result<Vec<(String, ptx::Program)>> {
     let mut modules = Vec::new();
     for program in programs {
         let by_nvcc = RUNTIMES.iter().filter(|runtime| runtime.name.ends_with("static"));
         let runtime = by_nvcc.rev().find(|runtime| is_wanted(program, runtime)).context("no nvcc builds it")?;
         modules.extend(ptx_of(program, runtime).context(program.name.clone())?.map(|ptx| (program.name.clone(), ptx)));
     }
-    cutover_amdgpu_code::compile_kernels(&modules, USUAL_STRIDE)
+    Ok(modules)
 }
 
 /// `None` for a program that is built with no PTX, to show how that is refused.
