@@ -13,6 +13,7 @@ mod heap;
 mod hip;
 mod launch_attributes;
 mod launches;
+mod level_zero;
 mod links;
 mod logs;
 mod memory;
@@ -49,6 +50,7 @@ fn main() -> ExitCode {
         hip::tests(),
         launch_attributes::tests(),
         launches::tests(),
+        level_zero::tests(),
         links::tests(),
         logs::tests(),
         memory::tests(),
