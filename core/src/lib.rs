@@ -45,6 +45,9 @@ pub mod messages;
 pub mod ptx;
 
 #[doc(hidden)]
+pub mod symbols;
+
+#[doc(hidden)]
 pub mod sync;
 
 mod texture;
