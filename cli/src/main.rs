@@ -8,6 +8,7 @@ mod embedded;
 mod launch;
 mod smi;
 mod unpack;
+mod vfs;
 
 use std::env;
 use std::ffi::OsString;
@@ -37,6 +38,8 @@ enum Action {
     Env(Setup),
     /// Draw a Julia set with a CUDA kernel, check it, and write a PNG
     Demo(demo::Demo),
+    /// Read a running program's contexts, memory, streams and kernels, or change a setting
+    Vfs(vfs::Vfs),
     /// List each backend's devices, or why it has none
     Devices,
     /// Compile PTX or a fatbin ahead of time, with no device
@@ -49,6 +52,7 @@ impl Action {
             Self::Run { setup, words } => return setup.run(Command::new(&words[0]).args(&words[1..])),
             Self::Demo(demo) => return demo.run(),
             Self::Env(setup) => setup.print()?,
+            Self::Vfs(vfs) => vfs.run()?,
             Self::Devices => devices::list()?,
             Self::Compile(compile) => compile.run()?,
         }

@@ -51,3 +51,6 @@ pub mod symbols;
 pub mod sync;
 
 mod texture;
+
+#[doc(hidden)]
+pub mod vfs;

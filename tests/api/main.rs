@@ -32,6 +32,7 @@ mod trace;
 mod transfers;
 mod unlike_devices;
 mod values;
+mod vfs;
 
 use std::process::ExitCode;
 
@@ -68,6 +69,7 @@ fn main() -> ExitCode {
         transfers::tests(),
         unlike_devices::tests(),
         values::tests(),
+        vfs::tests(),
     ];
     cutover_tests::run(areas.into_iter().flatten().collect())
 }

@@ -111,6 +111,11 @@ impl Program {
         let attempt = lock(&self.shapes).entry(block).or_default().clone();
         attempt.get_or_init(|| jit.compile(&self.kernel, block, host).map(Arc::new)).clone()
     }
+
+    /// The time of its finished launches, with any shape.
+    pub(crate) fn run_ns(&self) -> u64 {
+        lock(&self.shapes).values().filter_map(|attempt| Some(attempt.get()?.as_ref().ok()?.run_ns())).sum()
+    }
 }
 
 #[cfg(all(test, target_arch = "x86_64"))]

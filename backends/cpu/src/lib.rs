@@ -118,6 +118,7 @@ impl Backend for Cpu {
             cooperative: true,
             procedures: true,
             value_waits: true,
+            times_kernels: true,
             ..Properties::default()
         }
     }
@@ -149,6 +150,10 @@ impl Backend for Cpu {
 
     fn specialise(&self, code: CodeId, block: [u32; 3]) -> Result<(), BackendError> {
         self.program(code)?.compiled_for(block, &self.jit, &*self.host).map(drop)
+    }
+
+    fn run_ns(&self, code: CodeId) -> Option<u64> {
+        Some(self.program(code).ok()?.run_ns())
     }
 
     fn release_code(&self, code: CodeId) {

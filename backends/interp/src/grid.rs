@@ -4,6 +4,7 @@
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
+use core::sync::atomic::Ordering;
 
 use cutover_core::backend::queue::Outcome;
 use cutover_core::backend::{Fault, FaultKind, Launch};
@@ -37,7 +38,9 @@ impl Job {
 
     /// Runs at most `budget` instructions, and takes them from it.
     pub fn run(mut self: Box<Self>, memory: &Memory, host: &dyn Host, budget: &mut u64) -> Outcome<Box<Self>> {
+        let start = host.now_ns();
         let progress = self.advance(&mut View::new(memory), host, budget);
+        self.program.run_ns.fetch_add(host.now_ns() - start, Ordering::Relaxed);
         if let Some(watch) = &mut self.watch {
             watch.end_slice(!matches!(progress, Ok(Progress::Paused)));
         }

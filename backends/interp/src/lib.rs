@@ -156,6 +156,7 @@ impl Backend for Interpreter {
             registered_memory: is_hosted,
             cooperative: true,
             value_waits: true,
+            times_kernels: true,
             ..Properties::default()
         }
     }
@@ -202,6 +203,10 @@ impl Backend for Interpreter {
         let code = CodeId(self.next_code.fetch_add(1, Ordering::Relaxed));
         self.programs.lock(&*self.host).insert(code, program);
         Ok(code)
+    }
+
+    fn run_ns(&self, code: CodeId) -> Option<u64> {
+        Some(self.programs.lock(&*self.host).get(&code)?.run_ns.load(Ordering::Relaxed))
     }
 
     fn release_code(&self, code: CodeId) {

@@ -7,6 +7,7 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::AtomicU64;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use cutover_core::ir::resumable::{Resumable, Wait};
@@ -25,6 +26,8 @@ pub struct Program {
     pub variable_count: usize,
     pub shared_bytes: u32,
     pub local_bytes: u32,
+    /// The time of all its slices so far.
+    pub run_ns: AtomicU64,
 }
 
 /// How a region starts.
@@ -82,6 +85,7 @@ impl Program {
             variable_count: variables.len(),
             shared_bytes: kernel.shared_bytes(),
             local_bytes: kernel.local_bytes(),
+            run_ns: AtomicU64::new(0),
         };
         let mut constants = HashMap::new();
         for function in regions.values().map(|region| &region.function) {

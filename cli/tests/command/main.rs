@@ -13,6 +13,8 @@ mod launch;
 mod nvml;
 mod smi;
 mod unpack;
+#[cfg(feature = "interp")]
+mod vfs;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -202,6 +202,12 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// The nanoseconds that a kernel's launches have run for, if the backend knows that at no cost. Any thread may ask
+    /// at any time, even after the code has been released, and must not be kept waiting by a compilation.
+    fn run_ns(&self, _code: CodeId) -> Option<u64> {
+        None
+    }
+
     /// Forgets a kernel.
     fn release_code(&self, code: CodeId);
 

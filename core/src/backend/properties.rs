@@ -35,6 +35,8 @@ pub struct Properties {
     pub native: &'static [Native],
     /// Whether it has gates and [`Backend::peek`](super::Backend::peek).
     pub value_waits: bool,
+    /// Whether it has [`Backend::run_ns`](super::Backend::run_ns).
+    pub times_kernels: bool,
     /// Whether kernels go through a vendor's compiler, which may refuse one that is valid.
     pub vendor_compiler: bool,
     /// The files that it can [load](super::Backend::load): `spirv`, or an AMD GPU's target id such as `gfx1100`.

@@ -11,6 +11,7 @@ use hashbrown::HashMap;
 use super::device::Device;
 use super::owned::Code;
 use super::precompiled::Precompiled;
+use super::usage::Usage;
 use super::{Error, Result};
 use crate::backend::{CodeLimits, Limits};
 use crate::check::Notes;
@@ -56,6 +57,7 @@ type Outcome = Result<Arc<Compiled>>;
 
 pub(super) struct LazyKernel {
     pub program: Arc<Program>,
+    pub usage: Arc<Usage>,
     /// Where its code comes from, if not from PTX.
     precompiled: Option<Arc<Precompiled>>,
     index: usize,
@@ -65,7 +67,7 @@ pub(super) struct LazyKernel {
 
 impl LazyKernel {
     pub fn new(program: Arc<Program>, precompiled: Option<Arc<Precompiled>>, index: usize) -> Self {
-        Self { program, precompiled, index, outcomes: Mutex::default() }
+        Self { program, usage: Arc::default(), precompiled, index, outcomes: Mutex::default() }
     }
 
     pub fn entry(&self) -> &Entry {
@@ -86,7 +88,7 @@ impl LazyKernel {
         if let Some(outcome) = outcomes.get(&key) {
             return outcome.clone();
         }
-        let outcome = self.compile(&target.device, &options).map(Arc::new);
+        let outcome = self.usage.compiling(host, || self.compile(&target.device, &options)).map(Arc::new);
         self.log_failure(&outcome, host);
         if !matches!(outcome, Err(Error::OutOfMemory | Error::Vendor(_))) {
             outcomes.insert(key, outcome.clone());
@@ -121,6 +123,7 @@ impl LazyKernel {
                 (Arc::new(code), frame)
             }
         };
+        self.usage.add_code(device, code.id);
         let dynamic_shared_bytes = allowed.max_shared_bytes() - frame.shared_bytes;
         let mut limits = CodeLimits { block_threads: self.max_threads(allowed), dynamic_shared_bytes };
         if let Some(own) = code.limits() {

@@ -90,6 +90,14 @@ impl Context {
         }
     }
 
+    pub fn is_primary(&self) -> bool {
+        self.retained.is_some()
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.id.is_some()
+    }
+
     /// The context, if it can take work.
     pub fn usable(&mut self) -> Result<&mut Self> {
         match (self.id, &self.resources.fault) {
@@ -185,7 +193,7 @@ impl Driver {
     /// Destroys a created context with all that it owns, and pops it if it is current.
     pub fn destroy_context(&self, handle: ContextHandle) -> Result<()> {
         require(handle != ContextHandle::NULL)?;
-        if self.lock().contexts.get(handle)?.retained.is_some() {
+        if self.lock().contexts.get(handle)?.is_primary() {
             return Err(Error::InvalidContext);
         }
         self.reset(handle)?;
@@ -302,7 +310,7 @@ impl Driver {
     pub fn primary_context_state(&self, ordinal: i32) -> Result<(ContextFlags, bool)> {
         let mut state = self.lock();
         let context = state.contexts.primary(self.device(ordinal)?);
-        Ok((context.flags, context.id.is_some()))
+        Ok((context.flags, context.is_active()))
     }
 
     /// Replaces a primary context's flags.

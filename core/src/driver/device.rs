@@ -2,11 +2,12 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::{Driver, Error, PCI_BUS, PCI_DEVICE, PCI_DOMAIN, PhysicalDevice, Result};
 use crate::backend::{Backend, Properties};
 use crate::host::Host;
+use crate::vfs::Amount;
 
 pub(super) struct Device {
     pub index: usize,
@@ -14,8 +15,12 @@ pub(super) struct Device {
     pub host: Arc<dyn Host>,
     pub properties: Properties,
     pub allocated_bytes: AtomicU64,
+    /// The most that the user lets be allocated, which may be an [`Amount`]'s word.
+    pub memory_limit: AtomicU64,
+    /// Whether launches are timed by markers.
+    pub times_launches: AtomicBool,
     pub pci_bus: u32,
-    uuid: [u8; 16],
+    pub uuid: [u8; 16],
     /// The ordinals of the devices that have its backend, its own included.
     reachable: Vec<i32>,
     /// Those of the devices of its backend's family, if it has one.
@@ -38,7 +43,14 @@ impl Device {
             relatives: relatives.map(|(ordinal, _)| ordinal).collect(),
             host: host.clone(),
             allocated_bytes: AtomicU64::new(0),
+            memory_limit: AtomicU64::new(Amount::AUTO),
+            times_launches: AtomicBool::new(false),
         }
+    }
+
+    /// How much may be allocated in all.
+    pub fn usable_bytes(&self) -> u64 {
+        self.properties.memory_bytes.min(self.memory_limit.load(Ordering::Relaxed))
     }
 
     /// Whether its streams can use the memory and the events of a device.

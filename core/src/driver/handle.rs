@@ -84,4 +84,9 @@ impl Handles {
     pub fn next(&self) -> u64 {
         Self::FIRST + Self::ALIGNMENT * self.issued.fetch_add(1, Ordering::Relaxed)
     }
+
+    /// How many were issued before a handle.
+    pub fn number(handle: u64) -> u64 {
+        (handle - Self::FIRST) / Self::ALIGNMENT
+    }
 }

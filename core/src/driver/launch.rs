@@ -18,6 +18,7 @@ use super::function::{Ready, SharedMemoryMode, View};
 use super::library::Libraries;
 use super::order::{Stream, StreamKey};
 use super::owned::Block;
+use super::usage::{Laps, Usage};
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, Result, StreamHandle, Subject};
 use crate::backend::{Command, Launch, Limits, MemoryKind};
 use crate::heap;
@@ -95,11 +96,18 @@ enum Attempt {
 pub(super) struct Prepared {
     launch: Launch,
     may_print: bool,
+    usage: Arc<Usage>,
 }
 
 impl Prepared {
     pub fn submit(self, stream: &mut Stream) -> Result<()> {
+        let start = Laps::start(&stream.queue);
         stream.queue.submit(Command::Launch(self.launch))?;
+        stream.launches += 1;
+        self.usage.count_launch();
+        if let Some(start) = start {
+            stream.laps.finish(&stream.queue, start, self.usage);
+        }
         stream.may_fault = true;
         stream.may_print |= self.may_print;
         Ok(())
@@ -215,7 +223,8 @@ impl Driver {
         }
 
         let launch = Launch { code: compiled.code.id, grid, block, dynamic_shared_bytes, cooperative, params };
-        Ok(Some(Prepared { launch, may_print: compiled.frame.hidden.contains(&Hidden::Messages) }))
+        let may_print = compiled.frame.hidden.contains(&Hidden::Messages);
+        Ok(Some(Prepared { launch, may_print, usage: function.lazy.usage.clone() }))
     }
 
     /// Does what is slow and needed once, outside the lock. Gives the function that `handle` is there.
@@ -234,7 +243,7 @@ impl Driver {
         if shape.block.iter().product::<u32>() > compiled.limits.block_threads {
             return Err(Error::OutOfResources);
         }
-        let specialised = compiled.code.specialise(shape.block);
+        let specialised = lazy.usage.compiling(&*self.host, || compiled.code.specialise(shape.block));
         lazy.log_failure(&specialised, &*self.host);
         specialised?;
 

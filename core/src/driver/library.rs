@@ -15,6 +15,7 @@ use super::function::Settings;
 use super::handle::Handles;
 use super::module::Addresses;
 use super::precompiled::Precompiled;
+use super::usage::Usage;
 use super::{Driver, Error, KernelHandle, LibraryHandle, Result};
 use crate::image::{self, Kind};
 use crate::ptx::{Check, Program};
@@ -54,6 +55,21 @@ pub(super) struct Libraries {
 impl Libraries {
     pub fn program(&self, library: LibraryHandle) -> Result<&Arc<Program>> {
         Ok(&self.libraries.get(&library).ok_or(Error::InvalidHandle)?.program)
+    }
+
+    pub fn handles(&self) -> impl Iterator<Item = LibraryHandle> {
+        self.libraries.keys().copied()
+    }
+
+    /// `ptx`, or what a library was compiled for ahead of time.
+    pub fn source(&self, library: LibraryHandle) -> Option<&str> {
+        Some(self.libraries.get(&library)?.precompiled.as_ref().map_or("ptx", |file| &file.target))
+    }
+
+    /// The kernels that have been asked for, each with its place in the program.
+    pub fn usages(&self, library: LibraryHandle) -> Vec<(KernelHandle, usize, Arc<Usage>)> {
+        let kernels = self.libraries.get(&library).into_iter().flat_map(|library| &library.kernels);
+        kernels.map(|(&index, &kernel)| (kernel, index, self.kernels[&kernel].lazy.usage.clone())).collect()
     }
 
     pub fn shared_variables(&mut self, library: LibraryHandle) -> Result<&mut Option<Addresses>> {

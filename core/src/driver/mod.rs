@@ -40,6 +40,8 @@ mod stream;
 mod stream_attributes;
 mod texture;
 mod transfer;
+mod tree;
+mod usage;
 mod value;
 mod wait;
 

@@ -62,6 +62,10 @@ impl Modules {
         function.handle
     }
 
+    pub fn libraries(&self) -> impl Iterator<Item = LibraryHandle> {
+        self.by_library.keys().copied()
+    }
+
     pub fn own_libraries(&self) -> impl Iterator<Item = LibraryHandle> {
         self.by_library.iter().filter(|(_, module)| module.owns_library).map(|(&library, _)| library)
     }

@@ -15,6 +15,7 @@ use super::device::Device;
 use super::graph::Captures;
 use super::handle::Handles;
 use super::owned::{Block, Marker, Queue};
+use super::usage::Laps;
 use super::{Result, StreamAttributes, StreamFlags, StreamHandle};
 use crate::backend::{Fault, MemoryKind};
 
@@ -40,6 +41,8 @@ pub(super) struct Stream {
     pub may_fault: bool,
     /// Whether a kernel here may still write to the message buffer.
     pub may_print: bool,
+    pub launches: u64,
+    pub laps: Laps,
     backlog: Backlog,
     grid_barrier: Option<Block>,
     /// Whether it has had work since the legacy stream last waited for it.
@@ -60,6 +63,8 @@ impl Stream {
             attributes: StreamAttributes::default(),
             may_fault: false,
             may_print: false,
+            launches: 0,
+            laps: Laps::default(),
             backlog: Backlog::default(),
             grid_barrier: None,
             ahead_of_legacy: false,
@@ -99,6 +104,18 @@ pub(super) struct Streams {
 impl Streams {
     pub fn contains(&self, key: StreamKey) -> bool {
         self.all.contains_key(&key)
+    }
+
+    pub fn find(&self, key: StreamKey) -> Option<&Stream> {
+        self.all.get(&key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (StreamKey, &Stream)> {
+        self.all.iter().map(|(&key, stream)| (key, stream))
+    }
+
+    pub fn collect_laps(&mut self) {
+        self.all.values_mut().for_each(|stream| stream.laps.collect());
     }
 
     pub fn insert(&mut self, key: StreamKey, stream: Stream) {
@@ -202,6 +219,7 @@ impl Streams {
             }
             if finished {
                 (stream.may_fault, stream.may_print) = (false, false);
+                stream.laps.collect();
             }
             !(retired && finished)
         });

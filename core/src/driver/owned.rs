@@ -123,7 +123,7 @@ pub(super) struct Charge {
 
 impl Charge {
     pub fn new(device: &Arc<Device>, bytes: u64) -> Result<Self> {
-        let reserve = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= device.properties.memory_bytes);
+        let reserve = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= device.usable_bytes());
         let allocated = &device.allocated_bytes;
         allocated.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).map_err(|_| Error::OutOfMemory)?;
         Ok(Self { device: device.clone(), bytes })

@@ -61,12 +61,16 @@ impl PhysicalDevice {
 
     /// Its UUID as `nvidia-smi -L` prints it.
     pub fn uuid_text(&self) -> String {
-        let hex = format!("{:032x}", u128::from_be_bytes(self.uuid()));
-        format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+        uuid_text(self.uuid())
     }
 
     /// Its PCI bus, on which it is device 0 of domain 0.
     pub fn pci_bus(&self) -> u32 {
         u32::from(self.number) + 1
     }
+}
+
+pub(super) fn uuid_text(uuid: [u8; 16]) -> String {
+    let hex = format!("{:032x}", u128::from_be_bytes(uuid));
+    format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
 }

@@ -27,7 +27,7 @@ type Codes = Arc<[Arc<Code>]>;
 /// One file, for one target.
 pub(super) struct Precompiled {
     file: Vec<u8>,
-    target: String,
+    pub target: String,
     /// The devices that the code suits, by their index.
     devices: Vec<usize>,
     kernels: Vec<(Frame, Layout)>,

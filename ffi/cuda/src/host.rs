@@ -14,7 +14,7 @@ use std::{fmt, process, ptr, thread};
 use cutover_core::backend::BackendError;
 use cutover_core::host::{Channel, Host};
 
-use crate::log::{self, Level};
+use crate::log::{self, Level, Verbosity};
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
@@ -88,7 +88,9 @@ impl Host for Linux {
 
     fn log(&self, line: fmt::Arguments<'_>) {
         log::add(Level::Warning, line);
-        self.write_line(line);
+        if Verbosity::current() != Verbosity::Off {
+            self.write_line(line);
+        }
     }
 
     fn print(&self, channel: Channel, text: &[u8]) {

@@ -19,6 +19,8 @@ mod settings;
 mod status;
 mod tables;
 mod trace;
+#[doc(hidden)]
+pub mod vfs;
 
 #[doc(hidden)]
 pub use api::{Export, exports, exports_by_topic};

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cutover_core::driver::{Error, Result};
@@ -23,6 +23,42 @@ const MESSAGE_BYTES: usize = 2048;
 pub enum Level {
     Error = 0,
     Warning = 1,
+}
+
+/// How much of the log also goes to standard error.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verbosity {
+    Off,
+    /// The driver's messages.
+    Warn,
+    /// Those, and why each call failed.
+    Debug,
+}
+
+static VERBOSITY: AtomicUsize = AtomicUsize::new(Verbosity::Warn as usize);
+
+impl Verbosity {
+    const ALL: [Self; 3] = [Self::Off, Self::Warn, Self::Debug];
+
+    pub fn current() -> Self {
+        Self::ALL[VERBOSITY.load(Ordering::Relaxed)]
+    }
+
+    pub fn choose(self) {
+        VERBOSITY.store(self as usize, Ordering::Relaxed);
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Warn => "warn",
+            Self::Debug => "debug",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(name))
+    }
 }
 
 /// A `CUlogIterator`: the number of a message. It wraps.

@@ -11,11 +11,12 @@ use std::sync::{Arc, OnceLock};
 
 use cutover_core::backend::FaultKind;
 use cutover_core::driver::{Driver, Error, Result};
+use cutover_core::symbols::Printable;
 
 use crate::host::Linux;
-use crate::log::{self, Level};
+use crate::log::{self, Level, Verbosity};
 use crate::status::Status;
-use crate::{backends, expendable, float_mode, settings};
+use crate::{backends, expendable, float_mode, settings, vfs};
 
 struct Process {
     driver: Arc<Driver>,
@@ -58,7 +59,9 @@ fn start() -> Result<Process> {
         Linux.log_once(cause);
         Error::NoDevice
     })?;
-    Ok(Process { driver: Driver::new(Arc::new(Linux), &settings::visible(devices)?, config), thread_key })
+    let driver = Driver::new(Arc::new(Linux), &settings::visible(devices)?, config);
+    vfs::start(&driver);
+    Ok(Process { driver, thread_key })
 }
 
 fn running() -> Option<&'static Process> {
@@ -116,6 +119,9 @@ pub fn status(function: &str, body: impl FnOnce() -> Result<()>) -> Status {
 fn report(function: &str, error: Error) -> Status {
     if error != Error::NotReady {
         log::add(Level::Error, format_args!("{function}: {error}"));
+        if Verbosity::current() == Verbosity::Debug {
+            Linux.write_line(format_args!("{function}: {}", Printable(&error)));
+        }
     }
     let is_vendors = matches!(error, Error::Vendor(_) | Error::Fault(FaultKind::Vendor(_)));
     // In a forked child, the lock on what has been logged may be held for ever.

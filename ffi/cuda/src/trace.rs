@@ -12,7 +12,11 @@ use std::fmt::{Debug, Write};
 use std::mem::ManuallyDrop;
 use std::process;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
+
+use cutover_core::vfs::Amount;
 
 use crate::host::Linux;
 use crate::settings;
@@ -30,11 +34,36 @@ thread_local! {
     static RECORD: ManuallyDrop<RefCell<Option<Record>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
+/// How many more calls are traced. It is [`Amount::AUTO`] until `CUTOVER_TRACE` has been read.
+static CALLS_LEFT: AtomicU64 = AtomicU64::new(Amount::AUTO);
+
 /// Whether calls are traced.
 #[inline]
 pub fn is_on() -> bool {
+    CALLS_LEFT.load(Relaxed) != 0 && calls_left() != 0
+}
+
+/// How many more calls will be traced, or [`Amount::INF`].
+#[cold]
+pub fn calls_left() -> u64 {
+    let settle = |left| (left == Amount::AUTO).then(calls_at_start);
+    CALLS_LEFT.fetch_update(Relaxed, Relaxed, settle).map_or_else(|left| left, |_| calls_at_start())
+}
+
+/// [`Amount::AUTO`] goes back to what `CUTOVER_TRACE` said.
+pub fn set_calls_left(calls: u64) {
+    CALLS_LEFT.store(calls, Relaxed);
+}
+
+fn calls_at_start() -> u64 {
     static ON: LazyLock<bool> = LazyLock::new(|| settings::variable("CUTOVER_TRACE").is_some_and(|value| value != "0"));
-    *ON
+    if *ON { Amount::INF } else { 0 }
+}
+
+/// Counts a line, unless other threads have written the last one meanwhile.
+fn take_a_call() -> bool {
+    let take = |left: u64| if left >= Amount::AUTO { Some(left) } else { left.checked_sub(1) };
+    CALLS_LEFT.fetch_update(Relaxed, Relaxed, take).is_ok()
 }
 
 fn with_record<T>(action: impl FnOnce(&mut Record) -> T) -> Option<T> {
@@ -78,6 +107,9 @@ impl Trace {
         let named = |&(name, value): &(&str, _)| format!("{}={}", name.trim_start_matches('_'), show(value));
         let arguments = arguments.iter().map(named).collect::<Vec<_>>().join(", ");
         let notes = RECORD.with(|record| record.replace(self.outer)).unwrap_or_default().notes;
+        if !take_a_call() {
+            return;
+        }
         // SAFETY: `gettid` has no preconditions.
         let (process, thread) = (process::id(), unsafe { libc::gettid() });
         let status = status.describe().map_or("an unknown code".into(), |(name, _)| name.to_string_lossy());

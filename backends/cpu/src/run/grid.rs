@@ -51,6 +51,9 @@ pub(crate) struct Grid {
     /// The blocks that are set aside, if the launch is cooperative and its blocks can wait.
     suspended: Option<Mutex<VecDeque<(u64, Workspace)>>>,
     busy_ns: AtomicU64,
+    /// When the first thread began it, or 0.
+    started_ns: AtomicU64,
+    ended_ns: AtomicU64,
     stopped: AtomicBool,
     fault: OnceLock<FaultKind>,
 }
@@ -73,6 +76,8 @@ impl Grid {
             compiled,
             next_block: AtomicU64::new(0),
             busy_ns: AtomicU64::new(0),
+            started_ns: AtomicU64::new(0),
+            ended_ns: AtomicU64::new(0),
             stopped: AtomicBool::new(false),
             fault: OnceLock::new(),
         }
@@ -101,6 +106,10 @@ impl Grid {
     /// Runs chunks, as one of about `threads`, until none is left or `is_relieved` between two.
     pub(crate) fn work(&self, workspace: &mut Workspace, threads: usize, is_relieved: impl FnMut() -> bool) -> Shift {
         let start = now_ns();
+        // If two threads both see 0, neither has run a block yet, so either time will do.
+        if self.started_ns.load(Relaxed) == 0 {
+            self.started_ns.store(start, Relaxed);
+        }
         let shift = match &self.suspended {
             Some(suspended) => self.run_in_turns(suspended).map(|()| Shift::Completed),
             None => self.run_chunks(workspace, threads as u64, is_relieved),
@@ -110,7 +119,9 @@ impl Grid {
             self.stop();
             Shift::Completed
         });
-        self.busy_ns.fetch_add(now_ns() - start, Relaxed);
+        let end = now_ns();
+        self.busy_ns.fetch_add(end - start, Relaxed);
+        self.ended_ns.fetch_max(end, Relaxed);
         shift
     }
 
@@ -186,6 +197,7 @@ impl Grid {
     /// Once every thread has left: notes how long the blocks took, and tells how the launch went.
     pub(crate) fn conclude(&self) -> Result<(), Fault> {
         self.compiled.block_ns.store(self.busy_ns.load(Relaxed) / self.blocks.max(1) + 1, Relaxed);
+        self.compiled.run_ns.fetch_add(self.ended_ns.load(Relaxed) - self.started_ns.load(Relaxed), Relaxed);
         let fault = |kind: &FaultKind| Fault { kind: kind.clone(), kernel: self.compiled.name.clone(), line: None };
         self.fault.get().map(fault).map_or(Ok(()), Err)
     }

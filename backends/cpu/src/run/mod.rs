@@ -8,7 +8,7 @@ mod grid;
 mod recover;
 mod workspace;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cutover_core::ir::resumable::Wait;
 use cutover_llvm::Code;
@@ -29,11 +29,17 @@ pub(crate) struct Compiled {
     shared_bytes: u32,
     /// How long a block took in the last launch, in nanoseconds, or 0 before the first.
     block_ns: AtomicU64,
+    /// The sum over its launches, from when the first thread began each to when the last left it.
+    run_ns: AtomicU64,
 }
 
 impl Compiled {
     pub(crate) fn new(name: String, code: Code, layout: Layout, shared_bytes: u32) -> Self {
-        Self { name, code, layout, shared_bytes, block_ns: AtomicU64::new(0) }
+        Self { name, code, layout, shared_bytes, block_ns: AtomicU64::new(0), run_ns: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn run_ns(&self) -> u64 {
+        self.run_ns.load(Ordering::Relaxed)
     }
 
     /// Whether it has a loop that may wait for another thread.

@@ -205,8 +205,8 @@ impl Driver {
     pub fn memory_info(&self) -> Result<(u64, u64)> {
         let mut state = self.lock();
         let device = &state.contexts.current(self.thread())?.device;
-        let total = device.properties.memory_bytes;
-        Ok((total - device.allocated_bytes.load(Ordering::Relaxed), total))
+        let free = device.usable_bytes().saturating_sub(device.allocated_bytes.load(Ordering::Relaxed));
+        Ok((free, device.properties.memory_bytes))
     }
 
     /// The allocation that `address` lies in, if any.

@@ -33,7 +33,7 @@ impl PoolKind {
         }
     }
 
-    pub(super) fn region(self) -> Region {
+    pub(in crate::driver) fn region(self) -> Region {
         match self {
             Self::Pinned(Location::Device(_)) => Region::Device,
             Self::Pinned(_) => Region::Host(HostFlags::empty()),
@@ -129,6 +129,10 @@ impl Pool {
     fn reserved(&self) -> u64 {
         self.lent_bytes + self.spares.bytes()
     }
+
+    fn figures(&self) -> PoolInfo {
+        PoolInfo { reserved: self.reserved(), ..self.info }
+    }
 }
 
 #[derive(Default)]
@@ -145,6 +149,11 @@ pub(in crate::driver) struct Pools {
 impl Pools {
     pub(super) fn get(&mut self, handle: PoolHandle) -> Result<&mut Pool> {
         self.all.get_mut(&handle).filter(|pool| !pool.destroyed).ok_or(Error::InvalidValue)
+    }
+
+    /// Each pool with the index of its device, even one that is destroyed and still has allocations.
+    pub fn figures(&self) -> impl Iterator<Item = (PoolHandle, usize, PoolInfo)> {
+        self.all.iter().map(|(&handle, pool)| (handle, pool.device.index, pool.figures()))
     }
 
     /// Frees the idle blocks that pools have no wish to keep.
@@ -211,7 +220,7 @@ impl Driver {
 
     /// A pool's settings and figures.
     pub fn pool_info(&self, handle: PoolHandle) -> Result<PoolInfo> {
-        self.lock().pools.get(handle).map(|pool| PoolInfo { reserved: pool.reserved(), ..pool.info })
+        self.lock().pools.get(handle).map(|pool| pool.figures())
     }
 
     /// Changes one of a pool's settings.

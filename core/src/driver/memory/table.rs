@@ -118,6 +118,11 @@ impl Allocations {
         self.by_start.get(&start).map(|allocation| allocation.info)
     }
 
+    /// Those that start at `address` or later, in order.
+    pub fn from(&self, address: u64) -> impl Iterator<Item = PointerInfo> {
+        self.by_start.range(address..).map(|(_, allocation)| allocation.info)
+    }
+
     pub(super) fn containing(&mut self, address: u64) -> Option<&mut Allocation> {
         let (_, allocation) = self.by_start.range_mut(..=address).next_back()?;
         (address < allocation.info.end()).then_some(allocation)
