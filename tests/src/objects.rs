@@ -93,10 +93,12 @@ pub struct Module(pub u64);
 impl Module {
     /// Loads PTX text or a fatbin that must be good.
     pub fn new(image: impl AsRef<[u8]>) -> Self {
-        Self::load(image).unwrap_or_else(|LoadFailure { status, log }| panic!("{status:?}: {log}"))
+        let (mut module, image) = (0u64, [image.as_ref(), b"\0"].concat());
+        ok!(cuModuleLoadData(&mut module, image.as_ptr()));
+        Self(module)
     }
 
-    /// Loads PTX text or a fatbin into the current context.
+    /// Loads PTX text or a fatbin into the current context, with an error log. A GPU then compiles all of the text at once.
     pub fn load(image: impl AsRef<[u8]>) -> Result<Self, LoadFailure> {
         const ERROR_LOG_AND_ITS_SIZE: [u32; 2] = [5, 6];
         let image = [image.as_ref(), b"\0"].concat();

@@ -13,6 +13,7 @@ use super::owned::{Block, Queue};
 use super::{ContextHandle, Driver, Error, FunctionHandle, KernelHandle, LibraryHandle, ModuleHandle, Region, Result};
 use crate::backend::{MemoryKind, Transfer};
 use crate::check::{GUARD_BYTES, Variable};
+use crate::image::Kind;
 use crate::ptx::{Global, GlobalId, Program};
 
 /// Where a module's variables lie.
@@ -88,6 +89,22 @@ impl Driver {
             self.lock().contexts.current(self.thread()).map(|found| (found.handle, found.device.clone()))?;
         let library = self.load_library_for(&[device], images, limit)?;
         self.instantiate(library, context, true).inspect_err(|_| drop(self.unload_library(library)))
+    }
+
+    /// The same, for a caller who reads the log now. So a vendor's compiler, which may refuse a valid kernel, gets them
+    /// all now, unless they are in a fatbin or a cubin, which may be huge.
+    pub fn load_module_for_log(&self, images: &[&[u8]], limit: ThreadLimit) -> Result<ModuleHandle> {
+        let may_refuse = self.lock().contexts.current(self.thread())?.device.properties.vendor_compiler;
+        let module = self.load_module(images, limit)?;
+        if may_refuse && images.iter().map(|image| Kind::of(image)).all(|kind| kind == Kind::Ptx || kind.is_compiled())
+        {
+            for function in self.module_functions(module, u32::MAX)? {
+                if let Err(refusal @ Error::Build(_)) = self.load_function(function) {
+                    return self.unload_module(module).and(Err(refusal));
+                }
+            }
+        }
+        Ok(module)
     }
 
     /// Waits for a module's context, then unloads it.

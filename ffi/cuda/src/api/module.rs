@@ -33,9 +33,16 @@ api! {
         driver, module: Out<ModuleHandle>, start: *const c_void, count: u32, options: *const u32, values: *mut usize
     ) {
         // SAFETY: the caller passes null or a whole image.
-        let load = |limit| driver.load_module(&unsafe { image::at(start, &driver) }?, limit);
-        // SAFETY: the caller's arrays have `count` items.
-        module.fill(|| unsafe { JitOptions::new(count, options, values) }?.load(load))
+        let images = || unsafe { image::at(start, &driver) };
+        module.fill(|| {
+            // SAFETY: the caller's arrays have `count` items.
+            let jit = unsafe { JitOptions::new(count, options, values) }?;
+            if jit.has_error_log() {
+                jit.load(|limit| driver.load_module_for_log(&images()?, limit))
+            } else {
+                jit.load(|limit| driver.load_module(&images()?, limit))
+            }
+        })
     }
 
     fn cuModuleUnload[2000]: (driver, module: ModuleHandle) {
