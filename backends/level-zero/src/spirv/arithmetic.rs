@@ -3,7 +3,7 @@
 //! A value is an integer or a float, whichever its instruction gave, and is cast where it is used.
 
 use cutover_core::ir::{self, Binary, Compare, Convert, Unary};
-use rspirv::spirv::{Decoration, Op, OpenclStd100Op as Library};
+use rspirv::spirv::{Op, OpenclStd100Op as Library};
 
 use super::code::Code;
 use super::module::{Ty, Val};
@@ -198,12 +198,28 @@ impl Code<'_> {
             UnsignedToFloat => self.value(Op::ConvertUToF, float, [a]),
             SignedToFloat => self.value(Op::ConvertSToF, float, [a]),
             FloatWiden | FloatNarrow => self.value(Op::FConvert, float, [a]),
-            FloatToUnsigned | FloatToSigned => {
-                let result = self.value(if kind == FloatToSigned { Op::ConvertFToS } else { Op::ConvertFToU }, to, [a]);
-                // This also makes a NaN give 0.
-                self.module.builder.decorate(result.id, Decoration::SaturatedConversion, []);
-                result
-            }
+            FloatToUnsigned | FloatToSigned => self.saturate(a, to, kind == FloatToSigned),
         }
+    }
+
+    /// The nearest integer towards zero that a type has, and 0 for a NaN. `SaturatedConversion` says the same, but
+    /// Intel's runtime for CPUs has none for 32 lanes, so it could not be tested.
+    fn saturate(&mut self, a: Val, to: Ty, is_signed: bool) -> Val {
+        let a = if a.ty.bits() < 32 { self.value(Op::FConvert, Ty::float(32), [a]) } else { a };
+        let most = u64::MAX >> (u64::BITS - to.bits() + u32::from(is_signed));
+        let (least, beyond) = (!most, (u128::from(most) + 1) as f64);
+        let [low, high] = [if is_signed { -beyond } else { 0.0 }, beyond]
+            .map(|bound| if a.ty.bits() == 32 { (bound as f32).to_bits().into() } else { bound.to_bits() });
+        let is_above_low = self.test_constant(Op::FOrdGreaterThan, a, low);
+        let is_below_high = self.test_constant(Op::FOrdLessThan, a, high);
+        let (fits, zero) = (self.op(Op::LogicalAnd, is_above_low, is_below_high), self.constant(a.ty, 0));
+        let safe = self.select(fits, a, zero);
+        let mut result = self.value(if is_signed { Op::ConvertFToS } else { Op::ConvertFToU }, to, [safe]);
+        if is_signed {
+            let is_low = self.test_constant(Op::FOrdLessThanEqual, a, low);
+            result = self.select_constant(is_low, least, result);
+        }
+        let is_high = self.test_constant(Op::FOrdGreaterThanEqual, a, high);
+        self.select_constant(is_high, most, result)
     }
 }

@@ -195,11 +195,11 @@ impl<'a> Translator<'a> {
             ir::Op::Load(access) => self.load(access, ty),
             ir::Op::Atomic(kind, access, operand) => {
                 let (place, operand) = (self.place(access, ty), self.bits(operand));
-                self.code.atomic(kind, place, operand)
+                self.code.ordered(place, |code| code.atomic(kind, place, operand))
             }
             ir::Op::CompareSwap { access, expected, new } => {
                 let (place, expected, new) = (self.place(access, ty), self.bits(expected), self.bits(new));
-                self.code.compare_swap(place, expected, new)
+                self.code.ordered(place, |code| code.compare_swap(place, expected, new))
             }
             ir::Op::Shuffle { value, lane, .. } => {
                 let (value, lane) = (self.get(value), self.bits(lane));
@@ -233,7 +233,7 @@ impl<'a> Translator<'a> {
             ir::Op::Store(access, value) => {
                 let value = self.bits(value);
                 let place = self.place(access, value.ty);
-                self.code.store(place, value);
+                self.code.ordered(place, |code| code.store(place, value));
             }
             ir::Op::Fence(order, scope) => self.code.fence(order, scope_of(scope)),
             ir::Op::WarpBarrier { .. } => self.code.fence(Order::AcquireRelease, Scope::Subgroup),
@@ -263,7 +263,7 @@ impl<'a> Translator<'a> {
         let offset = param_offset(self.function, &access);
         offset.and_then(|offset| self.thread.param(&mut self.code, offset, ty)).unwrap_or_else(|| {
             let place = self.place(access, ty);
-            self.code.load(place)
+            self.code.ordered(place, |code| code.load(place))
         })
     }
 

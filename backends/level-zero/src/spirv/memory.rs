@@ -1,6 +1,8 @@
 //! Loads, stores, atomics and fences.
 //!
 //! SPIR-V's atomics take only 32 and 64 bits. A narrower one works on the aligned word around it.
+//!
+//! Every atomic is relaxed, with fences around it: Intel's compiler lets an atomic order only its own kind of memory.
 
 use cutover_core::ir::{self, Atomic, Binary, Order};
 use rspirv::dr::Operand;
@@ -21,7 +23,6 @@ impl Place {
     pub fn new(pointer: Val, order: Order, scope: ir::Scope) -> Self {
         match pointer.ty.storage {
             Some(StorageClass::Function) => Self::weak(pointer),
-            Some(StorageClass::Workgroup) => Self { pointer, order, scope: Scope::Workgroup },
             _ => Self { pointer, order, scope: scope_of(scope) },
         }
     }
@@ -48,6 +49,12 @@ impl Place {
         self.order == Order::Weak || self.order == Order::Volatile && self.is_in(StorageClass::Workgroup)
     }
 
+    /// Whether the host may share it. Intel's compiler turns an atomic load or store into a read-modify-write, which
+    /// some chips lack for the host's memory. So these are volatile, with a fence that gets them past the caches.
+    fn may_be_the_hosts(self) -> bool {
+        self.order != Order::Weak && self.scope == Scope::CrossDevice && self.is_in(StorageClass::CrossWorkgroup)
+    }
+
     fn memory_operands(self) -> [Operand; 2] {
         let volatile = if self.order == Order::Weak { MemoryAccess::NONE } else { MemoryAccess::VOLATILE };
         [(MemoryAccess::ALIGNED | volatile).into(), (self.ty().bits() / 8).into()]
@@ -60,11 +67,6 @@ pub fn scope_of(scope: ir::Scope) -> Scope {
         ir::Scope::Device => Scope::Device,
         ir::Scope::System => Scope::CrossDevice,
     }
-}
-
-/// The part of an order that a read has.
-fn of_read(order: Order) -> Order {
-    if matches!(order, Order::Acquire | Order::AcquireRelease) { Order::Acquire } else { Order::Relaxed }
 }
 
 impl Code<'_> {
@@ -90,6 +92,21 @@ impl Code<'_> {
         self.effect(Op::MemoryBarrier, operands);
     }
 
+    /// Puts an access between the fences that its order needs.
+    pub fn ordered<T>(&mut self, place: Place, access: impl FnOnce(&mut Self) -> T) -> T {
+        let (before, after) = match place.order {
+            Order::Weak | Order::Volatile | Order::Relaxed => (None, None),
+            Order::Acquire => (None, Some(Order::Acquire)),
+            Order::Release => (Some(Order::Release), None),
+            Order::AcquireRelease => (Some(Order::Release), Some(Order::Acquire)),
+            Order::Sequential => (Some(Order::Sequential), Some(Order::Sequential)),
+        };
+        before.inspect(|&order| self.fence(order, place.scope));
+        let result = access(self);
+        after.inspect(|&order| self.fence(order, place.scope));
+        result
+    }
+
     /// A pointer to the byte at an address in device memory.
     pub fn global(&mut self, address: Val) -> Val {
         self.value(Op::ConvertUToPtr, Ty::I8.pointer(StorageClass::CrossWorkgroup), [address])
@@ -110,7 +127,8 @@ impl Code<'_> {
         if place.ty().bits() == 64 {
             self.module.require(Capability::Int64Atomics);
         }
-        [place.pointer, self.scope(place.scope), self.semantics(place.order)].into_iter()
+        let scope = if place.is_in(StorageClass::Workgroup) { Scope::Workgroup } else { place.scope };
+        [place.pointer, self.scope(scope), self.semantics(Order::Relaxed)].into_iter()
     }
 
     fn native_atomic(&mut self, op: Op, place: Place, operands: &[Val]) -> Val {
@@ -135,7 +153,10 @@ impl Code<'_> {
     }
 
     pub fn load(&mut self, place: Place) -> Val {
-        if place.is_plain() {
+        if place.may_be_the_hosts() {
+            self.fence(Order::Acquire, place.scope);
+        }
+        if place.is_plain() || place.may_be_the_hosts() {
             return self.value(Op::Load, place.ty(), [place.pointer.into()].into_iter().chain(place.memory_operands()));
         }
         if !place.is_narrow() {
@@ -147,21 +168,21 @@ impl Code<'_> {
     }
 
     pub fn store(&mut self, place: Place, value: Val) {
-        if !place.is_plain() && !place.is_narrow() {
+        // A narrow store must leave its neighbours alone, as the host may be writing them.
+        if !place.is_plain() && !place.is_narrow() && !place.may_be_the_hosts() {
             let operands = self.atomic_operands(place).chain([value]);
             return self.effect(Op::AtomicStore, operands);
         }
-        // A narrow store must leave its neighbours alone, as the host may be writing them.
-        if place.order == Order::Release {
+        self.effect(Op::Store, [place.pointer.into(), value.into()].into_iter().chain(place.memory_operands()));
+        if place.may_be_the_hosts() {
             self.fence(Order::Release, place.scope);
         }
-        self.effect(Op::Store, [place.pointer.into(), value.into()].into_iter().chain(place.memory_operands()));
     }
 
     /// Writes [`ir::Op::CompareSwap`].
     pub fn compare_swap(&mut self, place: Place, expected: Val, new: Val) -> Val {
         if !place.is_narrow() && !place.is_in(StorageClass::Function) {
-            let if_unequal = self.semantics(of_read(place.order));
+            let if_unequal = self.semantics(Order::Relaxed);
             return self.native_atomic(Op::AtomicCompareExchange, place, &[if_unequal, new, expected]);
         }
         self.update(place, |code, old| {
