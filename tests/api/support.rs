@@ -31,6 +31,22 @@ pub fn our_test<F: Fn() + Send + Sync + 'static>(body: F) -> Test {
     test(body).only_on(&Backend::OURS)
 }
 
+/// Level Zero, if it is the emulated one.
+pub fn emulated_level_zero() -> &'static [Backend] {
+    if env::var_os("ZE_ENABLE_ALT_DRIVERS").is_some() { &[Backend::LevelZero] } else { &[] }
+}
+
+/// For a test whose kernel ends with [`illegal_address`].
+pub fn needs_faults(test: Test) -> Test {
+    let real = if emulated_level_zero().is_empty() { &[Backend::LevelZero][..] } else { &[] };
+    test.left_out_on(real, "an Intel GPU may ignore an illegal address")
+}
+
+/// What comes of an illegal address. Level Zero can only tell that the device is lost.
+pub fn illegal_address() -> Status {
+    if Backend::current() == Some(Backend::LevelZero) { Status::LAUNCH_FAILED } else { Status::ILLEGAL_ADDRESS }
+}
+
 /// Asserts a call's error code: `fails!(INVALID_VALUE, cuInit(1))`.
 macro_rules! fails {
     ($status:ident, $($call:tt)*) => {

@@ -1,6 +1,8 @@
 //! Finding devices, and what they tell about themselves.
 
 use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 use std::{env, ptr};
 
 use cutover_core::backend::{Limits, Properties};
@@ -14,6 +16,10 @@ use crate::api::{self, Handle, Owned, Result, call, structure};
 const BASE_VERSION: u32 = 0x0103_0000;
 /// Release 24.22. A driver from before in-order lists ignores their flag, and no property tells.
 const LEAST_BUILD: u32 = 29_735;
+/// Asking for a device's status takes a system call for each engine.
+const STATUS_INTERVAL: Duration = Duration::from_millis(100);
+
+type Context = Arc<Owned<_ze_context_handle_t>>;
 
 /// A kind of engine.
 #[derive(Clone, Copy)]
@@ -23,11 +29,12 @@ pub struct QueueGroup {
     pub pattern_bytes: usize,
 }
 
-/// One GPU, in a context of its own.
+/// One GPU.
 pub struct Device {
     pub loader: &'static Loader,
     pub handle: Handle<_ze_device_handle_t>,
-    pub context: Owned<_ze_context_handle_t>,
+    /// The one of its driver, whose other devices are in it too.
+    pub context: Context,
     pub properties: Properties,
     pub compute: QueueGroup,
     /// An engine that only copies and fills, and so does not wait for kernels.
@@ -39,6 +46,36 @@ pub struct Device {
     pub allocation_bytes: u64,
     pub ticks_per_second: u64,
     pub timestamp_bits: u32,
+    status_asked: Mutex<Instant>,
+}
+
+impl Device {
+    /// Fails if the device is lost, though not at once. Intel's driver itself looks only in a wait of 500 ms or more.
+    pub fn check_status(&self) -> Result<()> {
+        let mut asked = self.status_asked.lock().unwrap();
+        if asked.elapsed() < STATUS_INTERVAL {
+            return Ok(());
+        }
+        // SAFETY: the handle is the loader's.
+        unsafe { call!(self.loader, zeDeviceGetStatus(self.handle.0)) }?;
+        *asked = Instant::now();
+        Ok(())
+    }
+
+    /// Whether its commands can use another's memory.
+    fn reaches(&self, other: &Self) -> bool {
+        let mut is_peer = 0;
+        // SAFETY: the handles are the loader's, and of one driver.
+        let mut ask = || unsafe { self.loader.zeDeviceCanAccessPeer(self.handle.0, other.handle.0, &mut is_peer) };
+        ptr::eq(self, other) || Arc::ptr_eq(&self.context, &other.context) && ask() == ZE_RESULT_SUCCESS && is_peer != 0
+    }
+}
+
+fn create_context(loader: &Loader, driver: ze_driver_handle_t) -> Result<Context> {
+    let description = structure!(ze_context_desc_t, ZE_STRUCTURE_TYPE_CONTEXT_DESC);
+    // SAFETY: the descriptor is whole, and whatever is made in the context keeps a `Device` alive.
+    unsafe { Owned::new(loader.zeContextDestroy, |made| call!(loader, zeContextCreate(driver, &description, made))) }
+        .map(Arc::new)
 }
 
 /// The devices that we can serve. One that we cannot hides no other.
@@ -50,8 +87,10 @@ pub fn all(loader: &'static Loader) -> Result<Vec<Device>, Absence> {
         for driver in api::list(ptr::null_mut(), |count, all| unsafe { call!(loader, zeDriverGet(count, all)) })? {
             // SAFETY: as above.
             let get = |count: &mut u32, all| unsafe { call!(loader, zeDeviceGet(driver, count, all)) };
+            let context = create_context(loader, driver);
             for device in api::list(ptr::null_mut(), get)? {
-                match Report::read(loader, driver, device).map_err(Absence::from).and_then(Report::open) {
+                let open = || Report::read(loader, driver, device)?.open(context.clone()?);
+                match open() {
                     Ok(device) => served.push(device),
                     Err(absence) => refusal = refusal.or(Some(absence)),
                 }
@@ -61,13 +100,15 @@ pub fn all(loader: &'static Loader) -> Result<Vec<Device>, Absence> {
     if served.is_empty() {
         return Err(refusal.unwrap_or_else(|| Absence::find(Path::new("/"), env::var(absence::FILTER).ok())));
     }
+    if served.iter().all(|one| served.iter().all(|other| one.reaches(other))) {
+        served.iter_mut().for_each(|device| device.properties.family = Some("level-zero"));
+    }
     Ok(served)
 }
 
 /// All that Level Zero says of a device.
 struct Report {
     loader: &'static Loader,
-    driver: ze_driver_handle_t,
     device: ze_device_handle_t,
     of_driver: ze_driver_properties_t,
     extensions: Vec<ze_driver_extension_properties_t>,
@@ -102,19 +143,7 @@ impl Report {
             let memories = api::list(memory, |n, all| call!(loader, zeDeviceGetMemoryProperties(device, n, all)))?;
             let groups =
                 api::list(group, |n, all| call!(loader, zeDeviceGetCommandQueueGroupProperties(device, n, all)))?;
-            Ok(Self {
-                loader,
-                driver,
-                device,
-                of_driver,
-                extensions,
-                general,
-                compute,
-                module,
-                access,
-                memories,
-                groups,
-            })
+            Ok(Self { loader, device, of_driver, extensions, general, compute, module, access, memories, groups })
         }
     }
 
@@ -124,12 +153,13 @@ impl Report {
         Some(QueueGroup { ordinal, pattern_bytes: group.maxMemoryFillPatternSize })
     }
 
-    fn open(self) -> Result<Device, Absence> {
+    fn open(self, context: Context) -> Result<Device, Absence> {
         let Self { loader, general, .. } = self;
         let name = api::text(&general.name);
         let lacks = |feature| Absence::Lacks { device: name.clone(), feature };
         let build = self.of_driver.driverVersion.saturating_sub(BASE_VERSION);
-        if general.vendorId == absence::INTEL && build < LEAST_BUILD {
+        // One that its user has built has no number.
+        if general.vendorId == absence::INTEL && (1..LEAST_BUILD).contains(&build) {
             return Err(Absence::OldDriver(build));
         }
         let mut sub_groups = self.compute.subGroupSizes.iter().take(self.compute.numSubGroupSizes as usize);
@@ -169,11 +199,6 @@ impl Report {
             load_target: Some("spirv".into()),
             ..Properties::default()
         };
-        let description = structure!(ze_context_desc_t, ZE_STRUCTURE_TYPE_CONTEXT_DESC);
-        // SAFETY: the descriptor is whole, and whatever is made in the context keeps the `Device` alive.
-        let context = unsafe {
-            Owned::new(loader.zeContextDestroy, |made| call!(loader, zeContextCreate(self.driver, &description, made)))
-        }?;
         Ok(Device {
             loader,
             handle: Handle(self.device),
@@ -186,6 +211,7 @@ impl Report {
             allocation_bytes: general.maxMemAllocSize,
             ticks_per_second: general.timerResolution,
             timestamp_bits: general.timestampValidBits,
+            status_asked: Mutex::new(Instant::now()),
         })
     }
 }

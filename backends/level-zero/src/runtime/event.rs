@@ -112,7 +112,7 @@ impl Event {
     pub fn wait(&self, timeout: Duration) -> Result<bool> {
         // SAFETY: the event is live, and any number of threads may wait for one.
         match unsafe { self.home.device.loader.zeEventHostSynchronize(self.handle(), timeout.as_nanos() as u64) } {
-            ZE_RESULT_NOT_READY => Ok(false),
+            ZE_RESULT_NOT_READY => self.home.device.check_status().map(|()| false),
             result => api::check("zeEventHostSynchronize", result).map(|()| true),
         }
     }

@@ -1,6 +1,7 @@
 //! Allocations, and host memory that a program registers.
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::HashMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr;
@@ -65,11 +66,12 @@ impl Device {
 pub struct Allocation {
     device: Arc<Device>,
     pub address: u64,
+    bytes: u64,
 }
 
 impl Allocation {
     pub fn new(device: &Arc<Device>, bytes: u64, kind: MemoryKind) -> Result<Self> {
-        Ok(Self { address: device.allocate(bytes, kind)?, device: device.clone() })
+        Ok(Self { address: device.allocate(bytes, kind)?, bytes, device: device.clone() })
     }
 
     /// Makes whole pages of the program's an allocation.
@@ -85,7 +87,7 @@ impl Allocation {
         let host = ze_host_mem_alloc_desc_t { stype: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, pNext: next, flags };
         // SAFETY: the descriptors are whole, and the program keeps what it registers.
         unsafe { call!(device.loader, zeMemAllocHost(device.context.get(), &host, size as usize, 0, &mut made)) }?;
-        let imported = Self { address: address(made), device: device.clone() };
+        let imported = Self { address: address(made), bytes: size, device: device.clone() };
         if imported.address != pages.start {
             return Err(BackendError::Unsupported("registering host memory that the device sees at another address"));
         }
@@ -105,7 +107,7 @@ pub struct Registered {
     /// The imports of each range, by its address.
     ranges: HashMap<u64, Vec<Arc<Allocation>>>,
     /// The imports, by their own addresses.
-    imports: HashMap<u64, Arc<Allocation>>,
+    imports: BTreeMap<u64, Arc<Allocation>>,
 }
 
 impl Registered {
@@ -124,6 +126,12 @@ impl Registered {
             Ok(())
         });
         imported.inspect_err(|_| self.remove(address))
+    }
+
+    /// The bytes from an address to the end of its import, if it is in one.
+    pub fn room(&self, address: u64) -> Option<u64> {
+        let (start, import) = self.imports.range(..=address).next_back()?;
+        (start + import.bytes).checked_sub(address).filter(|&room| room > 0)
     }
 
     pub fn remove(&mut self, address: u64) {

@@ -6,6 +6,7 @@ mod kernel;
 mod mappings;
 mod memory;
 mod stream;
+mod transfer;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -30,7 +31,8 @@ const PATIENCE: Duration = Duration::from_millis(100);
 pub struct LevelZero {
     device: Arc<Device>,
     events: Arc<Events>,
-    registered: Mutex<Registered>,
+    /// That of all the devices in its context.
+    registered: Arc<Mutex<Registered>>,
     mappings: Mappings,
     /// The word that kernels count time in.
     clock: Allocation,
@@ -38,17 +40,23 @@ pub struct LevelZero {
 
 impl LevelZero {
     pub fn all() -> Result<Vec<Self>, Absence> {
-        device::all(api::loader()?)?.into_iter().map(|device| Ok(Self::new(Arc::new(device))?)).collect()
+        let mut all: Vec<Self> = Vec::new();
+        for device in device::all(api::loader()?)? {
+            let sibling = all.iter().find(|other| Arc::ptr_eq(&other.device.context, &device.context));
+            let registered = sibling.map(|sibling| sibling.registered.clone()).unwrap_or_default();
+            all.push(Self::new(Arc::new(device), registered)?);
+        }
+        Ok(all)
     }
 
-    fn new(device: Arc<Device>) -> Result<Self> {
+    fn new(device: Arc<Device>, registered: Arc<Mutex<Registered>>) -> Result<Self> {
         let clock_bytes = size_of::<u64>() as u64;
         let (events, clock) = (Events::new(device.clone()), Allocation::new(&device, clock_bytes, MemoryKind::Device)?);
         let stream = Stream::new(&device, &events, false)?;
         stream.fill(clock.address, &[0], clock_bytes)?;
         let cleared = stream.record()?;
         while !cleared.wait(PATIENCE)? {}
-        Ok(Self { mappings: Mappings::new(device.clone()), registered: Mutex::default(), device, events, clock })
+        Ok(Self { mappings: Mappings::new(device.clone()), registered, device, events, clock })
     }
 }
 
@@ -96,20 +104,20 @@ unsafe impl Runtime for LevelZero {
     }
 
     fn copy(&self, stream: &Stream, to: u64, from: u64, bytes: u64) -> Result<()> {
-        stream.copy(to, from, bytes)
+        transfer::copy(stream, &self.registered.lock().unwrap(), to, from, bytes)
     }
 
     fn copy_rows(&self, stream: &Stream, to: Pitched, from: Pitched, width: u64, height: u64) -> Result<()> {
-        stream.copy_rows(to, from, width, height)
+        transfer::copy_rows(stream, &self.registered.lock().unwrap(), [to, from], width, height)
     }
 
     fn fill(&self, stream: &Stream, to: u64, pattern: &[u8], count: u64) -> Result<()> {
-        stream.fill(to, pattern, count)
+        transfer::fill(stream, &self.registered.lock().unwrap(), to, pattern, count)
     }
 
     /// Level Zero has no command for this. Intel's driver fills a word with one instruction, but copies it by bytes.
     fn store(&self, stream: &Stream, to: u64, word: &[u8]) -> Result<()> {
-        stream.fill(to, word, 1)
+        stream.fill(to, word, word.len() as u64)
     }
 
     fn launch(&self, stream: &Stream, function: &Function, dispatch: Dispatch<'_>) -> Result<()> {

@@ -4,6 +4,7 @@
 // SPDX-License-Identifier: MIT
 
 pub const ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME: &::core::ffi::CStr = c"ZE_extension_external_memmap_sysmem";
+pub type ze_bool_t = u8;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _ze_driver_handle_t {
@@ -862,6 +863,12 @@ pub struct Loader {
         hDevice: ze_device_handle_t,
         pMemAccessProperties: *mut ze_device_memory_access_properties_t,
     ) -> ze_result_t,
+    pub zeDeviceCanAccessPeer: unsafe extern "C" fn(
+        hDevice: ze_device_handle_t,
+        hPeerDevice: ze_device_handle_t,
+        value: *mut ze_bool_t,
+    ) -> ze_result_t,
+    pub zeDeviceGetStatus: unsafe extern "C" fn(hDevice: ze_device_handle_t) -> ze_result_t,
     pub zeContextCreate: unsafe extern "C" fn(
         hDriver: ze_driver_handle_t,
         desc: *const ze_context_desc_t,
@@ -1076,6 +1083,8 @@ impl Loader {
         let zeDeviceGetMemoryProperties = unsafe { __library.get(b"zeDeviceGetMemoryProperties\0") }.map(|sym| *sym)?;
         let zeDeviceGetMemoryAccessProperties =
             unsafe { __library.get(b"zeDeviceGetMemoryAccessProperties\0") }.map(|sym| *sym)?;
+        let zeDeviceCanAccessPeer = unsafe { __library.get(b"zeDeviceCanAccessPeer\0") }.map(|sym| *sym)?;
+        let zeDeviceGetStatus = unsafe { __library.get(b"zeDeviceGetStatus\0") }.map(|sym| *sym)?;
         let zeContextCreate = unsafe { __library.get(b"zeContextCreate\0") }.map(|sym| *sym)?;
         let zeContextDestroy = unsafe { __library.get(b"zeContextDestroy\0") }.map(|sym| *sym)?;
         let zeCommandListCreateImmediate =
@@ -1137,6 +1146,8 @@ impl Loader {
             zeDeviceGetCommandQueueGroupProperties,
             zeDeviceGetMemoryProperties,
             zeDeviceGetMemoryAccessProperties,
+            zeDeviceCanAccessPeer,
+            zeDeviceGetStatus,
             zeContextCreate,
             zeContextDestroy,
             zeCommandListCreateImmediate,
@@ -1249,6 +1260,17 @@ impl Loader {
         pMemAccessProperties: *mut ze_device_memory_access_properties_t,
     ) -> ze_result_t {
         unsafe { (self.zeDeviceGetMemoryAccessProperties)(hDevice, pMemAccessProperties) }
+    }
+    pub unsafe fn zeDeviceCanAccessPeer(
+        &self,
+        hDevice: ze_device_handle_t,
+        hPeerDevice: ze_device_handle_t,
+        value: *mut ze_bool_t,
+    ) -> ze_result_t {
+        unsafe { (self.zeDeviceCanAccessPeer)(hDevice, hPeerDevice, value) }
+    }
+    pub unsafe fn zeDeviceGetStatus(&self, hDevice: ze_device_handle_t) -> ze_result_t {
+        unsafe { (self.zeDeviceGetStatus)(hDevice) }
     }
     pub unsafe fn zeContextCreate(
         &self,

@@ -8,7 +8,7 @@ use level_zero_sys::*;
 
 use crate::findings::{Outcome, failure, require};
 use crate::handles::{Handle, Table};
-use crate::settings::{self, Defect, SETTINGS};
+use crate::settings::{self, Chip, Defect, SETTINGS};
 use crate::{engine, exit, kernels, memory};
 
 pub const MEMORY_BYTES: usize = 8 << 30;
@@ -31,7 +31,7 @@ static CONTEXTS: Mutex<Table<()>> = Mutex::new(Table::new("context"));
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub fn shared_memory_bytes() -> usize {
-    if SETTINGS.is_arc { 64 << 10 } else { 128 << 10 }
+    if SETTINGS.chip == Chip::AcmG10 { 64 << 10 } else { 128 << 10 }
 }
 
 /// The device's clock, which wraps 50 ms after it is first read.
@@ -77,7 +77,12 @@ pub extern "C" fn drivers(count: &mut u32, drivers: *mut Handle) -> Outcome {
 }
 
 pub extern "C" fn driver_properties(_driver: Handle, properties: &mut ze_driver_properties_t) -> Outcome {
-    properties.driverVersion = 0x0103_0000 + if settings::has(Defect::OldDriver) { 24_595 } else { 35_000 };
+    let build = match SETTINGS.defect {
+        Some(Defect::OldDriver) => 24_595,
+        Some(Defect::Unnumbered) => 0,
+        _ => 35_000,
+    };
+    properties.driverVersion = 0x0103_0000 + build;
     Ok(())
 }
 
@@ -103,7 +108,7 @@ pub extern "C" fn properties(device: Handle, properties: &mut ze_device_properti
         coreClockRate: 1600,
         maxMemAllocSize: ALLOCATION_BYTES as u64,
         numThreadsPerEU: 8,
-        physicalEUSimdWidth: if SETTINGS.is_arc { 8 } else { 16 },
+        physicalEUSimdWidth: if SETTINGS.chip == Chip::AcmG10 { 8 } else { 16 },
         numEUsPerSubslice: 4,
         numSubslicesPerSlice: CORES / 2,
         numSlices: 2,
@@ -113,7 +118,23 @@ pub extern "C" fn properties(device: Handle, properties: &mut ze_device_properti
         uuid: ze_device_uuid_t { id: (device as u128).to_le_bytes() },
         ..Default::default()
     };
-    set_name(&mut properties.name, if SETTINGS.is_arc { c"Emulated Intel acm-g10" } else { c"Emulated Intel pvc" });
+    let name = match SETTINGS.chip {
+        Chip::Pvc => c"Emulated Intel pvc",
+        Chip::AcmG10 => c"Emulated Intel acm-g10",
+        Chip::BmgG21 => c"Emulated Intel bmg-g21",
+    };
+    set_name(&mut properties.name, name);
+    Ok(())
+}
+
+pub extern "C" fn status(device: Handle) -> Outcome {
+    check(device)?;
+    engine::lock().check_alive()
+}
+
+pub extern "C" fn can_access_peer(device: Handle, peer: Handle, answer: &mut ze_bool_t) -> Outcome {
+    check(device).and(check(peer))?;
+    *answer = (device == peer || !settings::has(Defect::NoPeers)).into();
     Ok(())
 }
 
@@ -137,7 +158,7 @@ pub extern "C" fn compute_properties(device: Handle, properties: &mut ze_device_
 
 pub extern "C" fn module_properties(device: Handle, properties: &mut ze_device_module_properties_t) -> Outcome {
     check(device)?;
-    let doubles = if SETTINGS.is_arc { 0 } else { ZE_DEVICE_MODULE_FLAG_FP64 };
+    let doubles = if SETTINGS.chip == Chip::AcmG10 { 0 } else { ZE_DEVICE_MODULE_FLAG_FP64 };
     properties.flags = ZE_DEVICE_MODULE_FLAG_FP16 | ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS | doubles;
     properties.spirvVersionSupported = 1 << 16 | 3;
     properties.maxArgumentsSize = kernels::ARGUMENT_BYTES as u32;
@@ -168,10 +189,9 @@ pub extern "C" fn memories(device: Handle, count: &mut u32, memories: *mut ze_de
 pub extern "C" fn memory_access(device: Handle, properties: &mut ze_device_memory_access_properties_t) -> Outcome {
     check(device)?;
     let usual = ZE_MEMORY_ACCESS_CAP_FLAG_RW | ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC;
-    let concurrent = ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT | ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC;
     properties.deviceAllocCapabilities = usual;
-    properties.hostAllocCapabilities = if SETTINGS.is_arc { usual } else { usual | concurrent };
-    properties.sharedSingleDeviceAllocCapabilities = properties.hostAllocCapabilities;
+    properties.sharedSingleDeviceAllocCapabilities = usual;
+    properties.hostAllocCapabilities = if SETTINGS.chip == Chip::BmgG21 { usual } else { ZE_MEMORY_ACCESS_CAP_FLAG_RW };
     Ok(())
 }
 

@@ -26,6 +26,8 @@ use crate::{device, interpose, paging};
 
 /// How many polls in a row demand work. A client may take a look without meaning to wait.
 const POLLS: u32 = 16;
+/// In a shorter wait, Intel's driver does not look whether the device is lost.
+const HANG_CHECK: Duration = Duration::from_millis(500);
 
 /// One side of a copy.
 #[derive(Clone, Copy)]
@@ -134,6 +136,8 @@ pub struct List {
     pub context: Handle,
     /// The ordinal of its queue group.
     pub group: u32,
+    /// Whether it has ever been made to wait for an event.
+    pub has_waited: bool,
     /// The commands that have not finished.
     queue: VecDeque<Arc<Command>>,
     finished: u64,
@@ -177,6 +181,8 @@ static ENGINE: Mutex<Engine> = Mutex::new(Engine {
 });
 /// Tells that a command has finished, or that the device is lost.
 static PROGRESS: Condvar = Condvar::new();
+/// Held by the command that runs on a device with [`Defect::OneEngine`].
+static COMPUTE_ENGINE: Mutex<()> = Mutex::new(());
 
 pub fn lock() -> MutexGuard<'static, Engine> {
     ENGINE.lock().unwrap()
@@ -210,8 +216,16 @@ impl Engine {
 
     pub fn create_list(&mut self, context: Handle, group: u32) -> Handle {
         let bell = Arc::new(Condvar::new());
-        let list =
-            List { context, group, queue: VecDeque::new(), finished: 0, demanded: 0, polls: 0, bell: bell.clone() };
+        let list = List {
+            context,
+            group,
+            has_waited: false,
+            queue: VecDeque::new(),
+            finished: 0,
+            demanded: 0,
+            polls: 0,
+            bell: bell.clone(),
+        };
         let handle = self.lists.insert(list);
         interpose::device_thread().spawn(move || serve(handle, &bell)).expect("a thread can start");
         handle
@@ -257,6 +271,7 @@ impl Engine {
             due: Instant::now() + SETTINGS.patience,
         }));
         list.polls = 0;
+        list.has_waited |= !waits.is_empty();
         if list.queue.len() == 1 {
             list.bell.notify_one();
         }
@@ -299,13 +314,14 @@ pub fn wait(mut engine: MutexGuard<'static, Engine>, place: Place, nanoseconds: 
             engine.demand(place);
         }
     }
-    let is_pending = |engine: &mut Engine| !engine.is_lost && !engine.has_reached(place);
-    engine = PROGRESS.wait_timeout_while(engine, Duration::from_nanos(nanoseconds), is_pending).unwrap().0;
+    let timeout = Duration::from_nanos(nanoseconds);
+    let sees_loss = |engine: &Engine| engine.is_lost && timeout >= HANG_CHECK;
+    let is_pending = |engine: &mut Engine| !sees_loss(engine) && !engine.has_reached(place);
+    engine = PROGRESS.wait_timeout_while(engine, timeout, is_pending).unwrap().0;
     if engine.has_reached(place) {
         return Ok(());
     }
-    engine.check_alive()?;
-    failure(ZE_RESULT_NOT_READY)
+    failure(if sees_loss(&engine) { ZE_RESULT_ERROR_DEVICE_LOST } else { ZE_RESULT_NOT_READY })
 }
 
 /// The thread of one list.
@@ -318,6 +334,7 @@ fn serve(handle: Handle, bell: &Condvar) {
             engine = bell.wait(engine).unwrap();
             continue;
         };
+        let takes_turns = list.group == device::COMPUTE_GROUP && settings::has(Defect::OneEngine);
         let delay = command.due.saturating_duration_since(Instant::now());
         if list.finished >= list.demanded && !delay.is_zero() {
             engine = bell.wait_timeout(engine, delay).unwrap().0;
@@ -326,8 +343,10 @@ fn serve(handle: Handle, bell: &Condvar) {
             engine = PROGRESS.wait(engine).unwrap();
         } else {
             drop(engine);
+            let turn = takes_turns.then(|| COMPUTE_ENGINE.lock());
             // SAFETY: the client answers for the addresses that it gives.
             paging::with_device_memory(|| unsafe { command.work.run() });
+            drop(turn);
             engine = lock();
             if engine.is_lost || engine.finish(handle, &command).is_err() {
                 return;

@@ -26,6 +26,8 @@ tables! {
     zeGetDeviceProcAddrTable(_ze_device_dditable_t) {
         pfnGet: device::devices,
         pfnGetProperties: device::properties,
+        pfnGetStatus: device::status,
+        pfnCanAccessPeer: device::can_access_peer,
         pfnGetComputeProperties: device::compute_properties,
         pfnGetModuleProperties: device::module_properties,
         pfnGetCommandQueueGroupProperties: device::queue_groups,

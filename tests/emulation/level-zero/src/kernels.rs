@@ -12,7 +12,7 @@ use crate::findings::{Outcome, failure, mistake, require};
 use crate::handles::{Handle, Table};
 use crate::memory::{self, Kind};
 use crate::opencl::{self, Argument, Source};
-use crate::settings::{self, Defect, SETTINGS};
+use crate::settings::{self, Chip, Defect, SETTINGS};
 
 /// The least that the specification promises.
 pub const ARGUMENT_BYTES: usize = 1024;
@@ -69,7 +69,7 @@ fn uses_doubles(spirv: &[u8]) -> bool {
 /// # Safety
 ///
 /// The descriptor's pointers must be valid, and each constant must have 32 bits.
-unsafe fn build(description: &ze_module_desc_t) -> Result<opencl::Program, String> {
+unsafe fn build(description: &ze_module_desc_t) -> Result<Arc<opencl::Program>, String> {
     // SAFETY: the caller's promise.
     let (spirv, flags, constants) = unsafe {
         let flags = description.pBuildFlags.as_ref().map(|flags| CStr::from_ptr(flags).to_string_lossy());
@@ -83,7 +83,7 @@ unsafe fn build(description: &ze_module_desc_t) -> Result<opencl::Program, Strin
         Err("error: the emulated device runs no native binary".into())
     } else if settings::has(Defect::Compiler) {
         Err("error: the emulated compiler was told to fail".into())
-    } else if SETTINGS.is_arc && uses_doubles(spirv) && !has_flag("-ze-fp64-gen-emu") {
+    } else if SETTINGS.chip == Chip::AcmG10 && uses_doubles(spirv) && !has_flag("-ze-fp64-gen-emu") {
         Err("error: the emulated chip has no doubles".into())
     } else {
         let is_exact = has_flag("-ze-fp32-correctly-rounded-divide-sqrt");
@@ -108,7 +108,7 @@ pub extern "C" fn create_module(
         *log = LOGS.lock().unwrap().insert(CString::new(text).expect("a log is text"));
     }
     let Ok(program) = built else { return failure(ZE_RESULT_ERROR_MODULE_BUILD_FAILURE) };
-    *module = MODULES.lock().unwrap().insert(Module { context, program: Arc::new(program) });
+    *module = MODULES.lock().unwrap().insert(Module { context, program });
     Ok(())
 }
 
@@ -140,13 +140,7 @@ pub extern "C" fn create(module: Handle, description: &ze_kernel_desc_t, kernel:
     let name = unsafe { CStr::from_ptr(description.pKernelName) }.to_string_lossy();
     let Some(code) = program.kernel(&name) else { return failure(ZE_RESULT_ERROR_INVALID_KERNEL_NAME) };
     let arguments = vec![None; code.argument_count];
-    *kernel = KERNELS.lock().unwrap().insert(Kernel {
-        module,
-        code: code.into(),
-        arguments,
-        group: None,
-        indirect_access: 0,
-    });
+    *kernel = KERNELS.lock().unwrap().insert(Kernel { module, code, arguments, group: None, indirect_access: 0 });
     Ok(())
 }
 
@@ -218,6 +212,8 @@ pub fn launch(context: Handle, handle: Handle, groups: [u32; 3]) -> Outcome<Laun
             Argument::Value(bytes) => argument_bytes += bytes.len(),
         }
     }
+    // Intel's runtime for CPUs starts a new sub-group on each row of any other.
+    require!(group[1..] == [1, 1], "a work-group has several rows, which sub-groups may not span");
     require!(shared_bytes <= device::shared_memory_bytes(), "a work-group has {shared_bytes} bytes of shared memory");
     require!(argument_bytes <= ARGUMENT_BYTES, "a kernel has {argument_bytes} bytes of arguments");
     check_residency(context, indirect_access)?;

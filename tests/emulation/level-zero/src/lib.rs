@@ -25,4 +25,5 @@ mod lists;
 mod memory;
 mod opencl;
 mod paging;
+mod races;
 mod settings;

@@ -7,7 +7,18 @@ use level_zero_sys::*;
 use crate::engine::{self, Engine, Event, EventPool, List, Rows, Work};
 use crate::findings::{Outcome, failure, require};
 use crate::handles::Handle;
+use crate::memory::{self, Kind};
 use crate::{device, kernels};
+
+/// Whether Intel's driver would do a copy on the host, in a list that has never waited for an event.
+fn is_copied_by_host(to: usize, from: usize, size: usize) -> bool {
+    let memory = memory::lock();
+    match [to, from].map(|address| memory.block_at(address).map(|(_, block)| block.kind)) {
+        [Some(Kind::Device), Some(Kind::Host | Kind::Imported)] => size <= 50 << 10,
+        [Some(Kind::Host | Kind::Imported), Some(Kind::Device)] => size <= 128,
+        _ => false,
+    }
+}
 
 pub extern "C" fn create(
     context: Handle,
@@ -59,6 +70,8 @@ pub extern "C" fn copy(
     waits: *const Handle,
 ) -> Outcome {
     require!(size > 0 && to.abs_diff(from) >= size, "a copy is empty, or its ranges overlap");
+    let has_waited = engine::lock().lists.get(list)?.has_waited;
+    require!(has_waited || !is_copied_by_host(to, from, size), "a small copy would hold up the host");
     let [to, from] = [to, from].map(|address| Rows { address, pitch: 0, slice_pitch: 0 });
     append(list, Work::Copy { to, from, extent: [size, 1, 1] }, signal, count, waits)
 }
@@ -85,6 +98,8 @@ pub extern "C" fn copy_region(
     };
     let extent = extent_of(to_region);
     require!(extent == extent_of(from_region) && !extent.contains(&0), "a copy's regions are empty, or differ");
+    let group = engine::lock().lists.get(list)?.group;
+    require!(group == device::COMPUTE_GROUP, "a copy engine is given a region, whose offset it may cut short");
     require!(to_pitch.min(from_pitch) >= to_region.width, "a copy's rows overlap");
     let to = rows(to, to_region, to_pitch, to_slice_pitch);
     let from = rows(from, from_region, from_pitch, from_slice_pitch);

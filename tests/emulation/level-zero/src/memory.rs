@@ -5,9 +5,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
-use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::ptr;
 use std::sync::{Mutex, MutexGuard};
 
 use level_zero_sys::*;
@@ -43,7 +42,8 @@ pub struct Block {
 }
 
 struct Physical {
-    file: File,
+    /// A shared mapping that nothing touches, of which the client's are aliases.
+    address: usize,
     bytes: usize,
     context: Handle,
 }
@@ -84,7 +84,7 @@ impl Memory {
         self.blocks.range(..range.end).next_back().is_none_or(|(start, block)| start + block.bytes <= range.start)
     }
 
-    /// Checks that a command may use a range: one allocation, adjacent mappings or imports, or other host memory.
+    /// Checks that a command may use a range: one allocation, adjacent mappings, or other host memory.
     pub fn check_range(&self, context: Handle, range: &Range<usize>) -> Outcome {
         if self.is_vacant(range) {
             return Ok(());
@@ -93,7 +93,7 @@ impl Memory {
         while at < range.end {
             let Some((start, block)) = self.block_at(at) else { return mistake("a command overruns an allocation") };
             require!(block.context == context, "a command uses the memory of another context");
-            let may_follow = matches!(block.kind, Kind::Mapped { .. } | Kind::Imported);
+            let may_follow = matches!(block.kind, Kind::Mapped { .. });
             require!(at == range.start || may_follow, "a command spans allocations");
             at = start + block.bytes;
         }
@@ -271,8 +271,11 @@ pub extern "C" fn create_physical(
     let (mut memory, bytes) = (lock(), description.size);
     require!(bytes.is_multiple_of(LARGE_PAGE_BYTES), "physical memory is not whole pages");
     memory.take(bytes)?;
-    let file = tempfile::tempfile().and_then(|file| file.set_len(bytes as u64).map(|()| file));
-    *physical = memory.physical.insert(Physical { file: file.expect("a temporary file"), bytes, context });
+    // SAFETY: the mapping is new.
+    let pages =
+        unsafe { libc::mmap(ptr::null_mut(), bytes, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) };
+    assert_ne!(pages, libc::MAP_FAILED);
+    *physical = memory.physical.insert(Physical { address: pages.addr(), bytes, context });
     Ok(())
 }
 
@@ -283,7 +286,10 @@ fn is_mapped(memory: &Memory, handle: Handle) -> bool {
 pub extern "C" fn destroy_physical(_context: Handle, physical: Handle) -> Outcome {
     let mut memory = lock();
     require!(!is_mapped(&memory, physical), "physical memory is destroyed while it is mapped");
-    memory.used_bytes -= memory.physical.remove(physical)?.bytes;
+    let Physical { address, bytes, .. } = memory.physical.remove(physical)?;
+    // SAFETY: it is what `create_physical` mapped.
+    unsafe { libc::munmap(address as _, bytes) };
+    memory.used_bytes -= bytes;
     Ok(())
 }
 
@@ -303,10 +309,12 @@ pub extern "C" fn map(
     require!((address | size | offset).is_multiple_of(LARGE_PAGE_BYTES), "a mapping is not whole pages");
     // The specification allows it, but Intel's driver does not.
     require!(!is_mapped(&memory, physical), "physical memory is mapped twice");
-    let Physical { file, bytes, .. } = memory.physical.get(physical)?;
+    let Physical { address: pages, bytes, .. } = memory.physical.get(physical)?;
     require!(offset + size <= *bytes, "a mapping overruns its physical memory");
-    // SAFETY: the addresses are a vacant part of a reservation.
-    unsafe { libc::mmap(address as _, size, PROT_NONE, MAP_SHARED | MAP_FIXED, file.as_raw_fd(), offset as _) };
+    // SAFETY: the addresses are a vacant part of a reservation. With an old size of 0, the old mapping stays.
+    let alias =
+        unsafe { libc::mremap((*pages + offset) as _, 0, size, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, address) };
+    assert_eq!(alias.addr(), address);
     let protection = match access {
         ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE => PROT_READ | PROT_WRITE,
         ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => PROT_READ,

@@ -2,11 +2,12 @@
 //!
 //! It starts with the first module, and only device threads call it: see [`interpose`].
 
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::hash::{Hash, Hasher};
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::{ptr, thread};
 
 use opencl3::command_queue::CommandQueue;
@@ -17,8 +18,8 @@ use opencl3::program::Program as ClProgram;
 use tempfile::NamedTempFile;
 use twox_hash::XxHash3_64;
 
-use crate::interpose;
 use crate::settings::SETTINGS;
+use crate::{interpose, races};
 
 static CONTEXT: LazyLock<Context> = LazyLock::new(|| {
     let devices = get_all_devices(CL_DEVICE_TYPE_CPU).expect("the OpenCL loader opens");
@@ -27,13 +28,15 @@ static CONTEXT: LazyLock<Context> = LazyLock::new(|| {
 });
 /// Queues that no launch is using.
 static QUEUES: Mutex<Vec<CommandQueue>> = Mutex::new(Vec::new());
+/// All that has been built, by digest. The runtime does not give back all that a program took, so none is built twice.
+static PROGRAMS: Mutex<BTreeMap<u64, Arc<Program>>> = Mutex::new(BTreeMap::new());
 
 fn on_device_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| interpose::device_thread().spawn_scoped(scope, work).unwrap().join().unwrap())
 }
 
 /// All that a build depends on.
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub struct Source<'a> {
     pub spirv: &'a [u8],
     pub options: &'a str,
@@ -42,11 +45,15 @@ pub struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// Where its binary is kept. Each test is a process, and many build the same few kernels.
-    fn cache_file(&self) -> Option<PathBuf> {
+    fn digest(&self) -> u64 {
         let mut hasher = XxHash3_64::new();
         (self, Device::new(CONTEXT.default_device()).driver_version().ok()).hash(&mut hasher);
-        Some(SETTINGS.cache.as_ref()?.join(format!("{:016x}", hasher.finish())))
+        hasher.finish()
+    }
+
+    /// Where its binary is kept. Each test is a process, and many build the same few kernels.
+    fn cache_file(&self) -> Option<PathBuf> {
+        Some(SETTINGS.cache.as_ref()?.join(format!("{:016x}", self.digest())))
     }
 
     fn recall(&self) -> Option<ClProgram> {
@@ -78,19 +85,35 @@ impl Source<'_> {
     }
 }
 
-pub struct Program(ClProgram);
+pub struct Program {
+    kernels: Mutex<HashMap<String, Arc<Kernel>>>,
+    program: ClProgram,
+}
 
 impl Program {
     /// Fails with the build log.
-    pub fn build(source: &Source<'_>) -> Result<Self, String> {
-        on_device_thread(|| source.recall().map_or_else(|| source.compile(), Ok)).map(Self)
+    pub fn build(source: &Source<'_>) -> Result<Arc<Self>, String> {
+        let source = Source { spirv: &races::keep_loads_apart(source.spirv)?, ..source.clone() };
+        on_device_thread(|| {
+            let mut programs = PROGRAMS.lock().unwrap();
+            if let Some(program) = programs.get(&source.digest()) {
+                return Ok(program.clone());
+            }
+            let program = source.recall().map_or_else(|| source.compile(), Ok)?;
+            Ok(programs.entry(source.digest()).or_insert(Arc::new(Self { kernels: Mutex::default(), program })).clone())
+        })
     }
 
-    pub fn kernel(&self, name: &str) -> Option<Kernel> {
-        on_device_thread(|| {
-            let kernel = opencl3::kernel::Kernel::create(&self.0, name).ok()?;
-            Some(Kernel { argument_count: kernel.num_args().ok()? as usize, kernel: Mutex::new(kernel) })
-        })
+    pub fn kernel(&self, name: &str) -> Option<Arc<Kernel>> {
+        let mut kernels = self.kernels.lock().unwrap();
+        if !kernels.contains_key(name) {
+            let kernel = on_device_thread(|| {
+                let kernel = opencl3::kernel::Kernel::create(&self.program, name).ok()?;
+                Some(Kernel { argument_count: kernel.num_args().ok()? as usize, kernel: Mutex::new(kernel) })
+            })?;
+            kernels.insert(name.into(), kernel.into());
+        }
+        kernels.get(name).cloned()
     }
 }
 

@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 pub struct Settings {
-    /// Whether the chip is like an Arc A770, and not a Data Center GPU Max.
-    pub is_arc: bool,
+    pub chip: Chip,
     pub devices: usize,
     pub defect: Option<Defect>,
     /// How long a command that nothing demands is held back.
@@ -18,6 +17,17 @@ pub struct Settings {
     pub findings: Option<PathBuf>,
 }
 
+/// The GPU whose properties it reports.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chip {
+    /// Data Center GPU Max.
+    Pvc,
+    /// Arc A770.
+    AcmG10,
+    /// Arc B580.
+    BmgG21,
+}
+
 /// Something wrong with the machine.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Defect {
@@ -25,6 +35,12 @@ pub enum Defect {
     Narrow,
     /// The driver is Debian 12's.
     OldDriver,
+    /// The driver was built from source, and has no build number.
+    Unnumbered,
+    /// No GPU reaches another's memory.
+    NoPeers,
+    /// A command on a list for kernels waits for those that other such lists are running.
+    OneEngine,
     /// Every build fails.
     Compiler,
     /// The first kernel loses the device.
@@ -32,13 +48,17 @@ pub enum Defect {
 }
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
-    is_arc: choice("CUTOVER_ZE_CHIP", [("pvc", false), ("acm-g10", true)]).unwrap_or(false),
+    chip: choice("CUTOVER_ZE_CHIP", [("pvc", Chip::Pvc), ("acm-g10", Chip::AcmG10), ("bmg-g21", Chip::BmgG21)])
+        .unwrap_or(Chip::Pvc),
     devices: number("CUTOVER_ZE_DEVICES").unwrap_or(1) as usize,
     defect: choice(
         "CUTOVER_ZE_DEFECT",
         [
             ("narrow", Defect::Narrow),
             ("old-driver", Defect::OldDriver),
+            ("unnumbered", Defect::Unnumbered),
+            ("no-peers", Defect::NoPeers),
+            ("one-engine", Defect::OneEngine),
             ("compiler", Defect::Compiler),
             ("lost", Defect::Lost),
         ],

@@ -100,7 +100,21 @@ impl Client {
     /// Copies the device's word to the host on the second list, and waits for that.
     fn download(&self) -> u32 {
         let Self { lists: [_, list], on_host, on_device, .. } = *self;
-        ze!(zeCommandListAppendMemoryCopy(list, on_host, on_device, 4, null_mut(), 0, null_mut()));
+        let word = &ze_copy_region_t { width: 4, height: 1, depth: 1, ..Default::default() };
+        ze!(zeCommandListAppendMemoryCopyRegion(
+            list,
+            on_host,
+            word,
+            4,
+            0,
+            on_device,
+            word,
+            4,
+            0,
+            null_mut(),
+            0,
+            null_mut()
+        ));
         ze!(zeCommandListHostSynchronize(list, u64::MAX));
         read(on_host)
     }
@@ -261,6 +275,7 @@ fn what_hardware_may_not_survive_fails_the_run() {
         "an event is reset or destroyed before a command that uses it",
         "an event is signalled again with no reset",
         "a list is destroyed before its commands",
+        "a small copy would hold up the host",
         "a command overruns an allocation",
         "a handle is not that of a live kernel",
     ];
@@ -272,7 +287,9 @@ fn what_hardware_may_not_survive_fails_the_run() {
         ze!(zeEventHostReset(client.event));
         client.fill(on_device);
         ze!(zeCommandListDestroy(list));
-        ze!(zeCommandListAppendMemoryCopy(list, on_host, on_device, 5, null_mut(), 0, null_mut()));
+        for bytes in [4, 129] {
+            ze!(zeCommandListAppendMemoryCopy(list, on_host, on_device, bytes, null_mut(), 0, null_mut()));
+        }
         ze!(zeKernelDestroy(list.cast()));
     });
 }
