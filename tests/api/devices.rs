@@ -145,7 +145,8 @@ fn atomics_work_toward_the_host_where_memory_is_shared() {
     const ADD_AND_FLOAT_MIN: [u32; 2] = [0, 11];
     const HOST_NATIVE_ATOMIC_SUPPORTED: u32 = 86;
     start();
-    let is_shared = Backend::current() != Some(Backend::InterpIsolated);
+    // No Intel GPU's atomics are atomic for the host.
+    let is_shared = !matches!(Backend::current(), Some(Backend::InterpIsolated | Backend::LevelZero));
     assert_eq!(get!(i32, cuDeviceGetAttribute(HOST_NATIVE_ATOMIC_SUPPORTED, 0)), i32::from(is_shared));
     let forms = get!([u32; 2], cuDeviceGetHostAtomicCapabilities(&ADD_AND_FLOAT_MIN, 2, 0));
     assert_eq!(forms, [if is_shared { 0x1f } else { 0 }, 0]);

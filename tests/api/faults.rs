@@ -10,10 +10,12 @@ const MESSAGES: &str = include_str!("messages.ptx");
 pub fn tests() -> Vec<Test> {
     vec![
         our_test(a_wild_access_is_sticky_in_its_own_context)
+            .left_out_on(&[Backend::LevelZero], "an illegal address loses the whole device")
             .check(|printed| assert_one_line(&printed.stderr, &["multiply_add", "illegal address"])),
         test(every_way_of_waiting_reports_a_fault),
-        test(a_null_that_the_compiler_can_see_still_faults),
-        test(a_wild_wide_store_holds_up_no_other_stream),
+        test(a_null_that_the_compiler_can_see_still_faults)
+            .left_out_on(&[Backend::LevelZero], "an Intel GPU may ignore an illegal address, and so may its compiler"),
+        needs_faults(test(a_wild_wide_store_holds_up_no_other_stream)),
         test(a_reset_clears_a_fault),
         test(a_trap_fails_the_launch),
         our_test(the_stack_limit_bounds_alloca).check(|printed| assert_one_line(&printed.stderr, &["take", "stack"])),
@@ -33,6 +35,17 @@ pub fn tests() -> Vec<Test> {
 
 fn wild(address: u64) -> Buffer {
     Buffer { address, bytes: 4 }
+}
+
+/// Queues a kernel that fails only its own context, and gives the error that must come of it.
+fn queue_fault(stream: u64) -> Status {
+    let module = Module::new(KERNELS);
+    if Backend::current().is_some_and(Backend::is_gpu) {
+        assert_eq!(module.function("give_up").launch(ONE, ONE, 0, stream, &[]), Status::SUCCESS);
+        return Status::LAUNCH_FAILED;
+    }
+    multiply_add(module, stream, wild(0), 1, 1);
+    Status::ILLEGAL_ADDRESS
 }
 
 fn a_wild_access_is_sticky_in_its_own_context() {
@@ -69,9 +82,9 @@ fn every_way_of_waiting_reports_a_fault() {
     for (index, wait) in waits.into_iter().enumerate() {
         let _context = Context::new();
         let (stream, event, value) = (get!(u64, cuStreamCreate(0)), get!(u64, cuEventCreate(0)), Buffer::zeroed(4));
-        multiply_add(Module::new(KERNELS), stream, wild(0), 1, 1);
+        let fault = queue_fault(stream);
         ok!(cuEventRecord(event, stream));
-        assert_eq!(wait(stream, event, value), Status::ILLEGAL_ADDRESS, "way {index}");
+        assert_eq!(wait(stream, event, value), fault, "way {index}");
     }
 }
 
@@ -109,14 +122,14 @@ fn a_wild_wide_store_holds_up_no_other_stream() {
     ok!(cuEventRecord(faulted, first));
     ok!(cuStreamWaitEvent(second, faulted, 0));
     assert_eq!(publish.launch([BLOCKS, 1, 1], ONE, 0, second, &[&sound.argument()]), Status::SUCCESS);
-    assert_eq!(synchronize(), Status::ILLEGAL_ADDRESS);
+    assert_eq!(synchronize(), illegal_address());
 }
 
 fn a_reset_clears_a_fault() {
     start();
     ok!(cuCtxSetCurrent(get!(u64, cuDevicePrimaryCtxRetain(0))));
-    multiply_add(Module::new(KERNELS), 0, wild(0), 1, 1);
-    assert_eq!(synchronize(), Status::ILLEGAL_ADDRESS);
+    let fault = queue_fault(0);
+    assert_eq!(synchronize(), fault);
     ok!(cuDevicePrimaryCtxReset_v2(0));
     get!(u64, cuDevicePrimaryCtxRetain(0));
     let value = Buffer::zeroed(4);

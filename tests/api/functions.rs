@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 
-use cutover_tests::{Context, Function, Module, Status, Test, cu, ok};
+use cutover_tests::{Backend, Context, Function, Module, Status, Test, cu, ok};
 
 use crate::support::*;
 
@@ -159,17 +159,20 @@ fn the_shared_memory_on_offer_fits() {
     let _context = Context::new();
     let function = Module::new(KERNELS).function("through_shared").0;
     let resident = |bytes: u64| get!(u32, cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(function, 64, bytes, 1));
-    for blocks in 1..=16 {
+    // A GPU's own driver may keep fewer alive.
+    let most = resident(0);
+    assert!(most == 16 || Backend::current().is_some_and(Backend::is_gpu) && (1..16).contains(&most), "{most}");
+    for blocks in 1..=most {
         let bytes = get!(u64, cuOccupancyAvailableDynamicSMemPerBlock(function, blocks, 64));
         assert!(resident(bytes) >= blocks && resident(bytes + 1) < blocks, "{blocks} blocks of {bytes} bytes");
     }
-    for (blocks, threads) in [(0, 64), (17, 64), (2, 1024), (1, 0)] {
+    for (blocks, threads) in [(0, 64), (most + 1, 64), (2, 1024), (1, 0)] {
         fails!(INVALID_VALUE, cuOccupancyAvailableDynamicSMemPerBlock(&mut 0u64, function, blocks, threads));
     }
 
     let mut threads = 0;
     ok!(cuOccupancyMaxPotentialBlockSizeWithFlags(&mut 0, &mut threads, function, 0, 0, 300, 1));
-    assert_eq!(threads, 256);
+    assert!(threads == 256 || most < 16 && (1..=300).contains(&threads), "{threads}");
     fails!(INVALID_VALUE, cuOccupancyMaxPotentialBlockSizeWithFlags(&mut 0, &mut threads, function, 0, 0, 0, 2));
 }
 

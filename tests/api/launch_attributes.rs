@@ -134,7 +134,9 @@ fn a_cluster_is_one_block() {
     };
     assert_eq!([largest(128), largest(129)], [1, 0]);
 
-    let all = 16 * get!(i32, cuDeviceGetAttribute(16, 0));
+    let each = get!(i32, cuOccupancyMaxActiveBlocksPerMultiprocessor(count.0, 1, 0));
+    let all = each * get!(i32, cuDeviceGetAttribute(16, 0));
+    assert!(all > 0);
     assert_eq!(get!(i32, cuOccupancyMaxActiveClusters(count.0, &Config::new(CLUSTER, ONE))), all);
     fails!(INVALID_CLUSTER_SIZE, cuOccupancyMaxActiveClusters(&mut 0, count.0, &Config::new(CLUSTER, [2, 1, 1])));
     fails!(INVALID_CLUSTER_SIZE, cuOccupancyMaxActiveClusters(&mut 0, count.0, &Config::new(0, ONE)));

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use cutover_tests::{Buffer, Context, Function, Module, Status, Test, cu, ok, synchronize};
+use cutover_tests::{Backend, Buffer, Context, Function, Module, Status, Test, cu, ok, synchronize};
 
 use crate::support::*;
 
@@ -20,7 +20,8 @@ pub fn tests() -> Vec<Test> {
         test(more_shared_memory_must_be_asked_for),
         test(a_functions_setting_comes_before_its_kernels),
         our_test(attributes_describe_the_kernel),
-        our_test(occupancy_follows_the_device_limits),
+        our_test(occupancy_follows_the_device_limits)
+            .left_out_on(&[Backend::LevelZero], "its driver may keep fewer blocks alive"),
     ]
 }
 

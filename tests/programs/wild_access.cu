@@ -1,4 +1,5 @@
 // A kernel's wild access is a sticky error, which the process outlives and a reset clears.
+// left out on level-zero: an illegal address is ignored, or loses the device for good
 // stderr: illegal address
 // stderr: illegal address
 // stderr: illegal address

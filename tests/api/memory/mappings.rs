@@ -1,6 +1,6 @@
 //! Virtual memory management.
 
-use cutover_tests::{Buffer, Context, Module, Status, Test, ok, synchronize};
+use cutover_tests::{Backend, Buffer, Context, Module, Status, Test, ok, synchronize};
 
 use super::*;
 
@@ -12,13 +12,13 @@ const PROPERTIES: [u64; 4] = [PINNED as u64, device(0), 0, 0];
 
 pub fn tests() -> Vec<Test> {
     vec![
-        test(two_mappings_of_one_memory_are_aliases),
+        test(two_mappings_of_one_memory_are_aliases).refused_on(&[Backend::LevelZero], "mapping the same memory twice"),
         test(work_may_span_adjacent_mappings),
         test(a_pointer_tells_its_mapping_and_reservation),
         our_test(memory_lives_while_it_is_mapped_or_retained),
         our_test(copies_need_access),
-        test(a_kernel_cannot_write_a_read_only_mapping),
-        test(a_kernel_cannot_use_an_unmapped_address),
+        needs_faults(test(a_kernel_cannot_write_a_read_only_mapping)),
+        needs_faults(test(a_kernel_cannot_use_an_unmapped_address)),
         test(queued_work_keeps_its_access_and_its_mapping),
         our_test(handles_are_not_open_files),
         our_test(bad_requests_are_refused),
@@ -121,7 +121,7 @@ fn copies_need_access() {
 
 fn assert_faults(address: u64) {
     multiply_add(Module::new(KERNELS), 0, Buffer { address, bytes: 4 }, 2, 1);
-    assert_eq!(synchronize(), Status::ILLEGAL_ADDRESS);
+    assert_eq!(synchronize(), illegal_address());
 }
 
 fn a_kernel_cannot_write_a_read_only_mapping() {

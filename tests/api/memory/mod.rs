@@ -219,8 +219,10 @@ fn a_synchronous_fill_can_be_made_to_wait() {
 fn the_device_claims_the_kinds_that_work() {
     let pageable = 0u64;
     let _context = Context::new();
+    // Whether an Intel GPU's managed memory is also concurrent depends on the chip.
+    let managed: &[u32] = if Backend::current() == Some(Backend::LevelZero) { &[83] } else { &[83, 89] };
     let outcomes: [(&[u32], _); 5] = [
-        (&[83, 89], cu!(cuMemAllocManaged(&mut 0u64, 8, ATTACH_GLOBAL))),
+        (managed, cu!(cuMemAllocManaged(&mut 0u64, 8, ATTACH_GLOBAL))),
         (&[91, 99, 113], cu!(cuMemHostRegister_v2(&pageable, 8, 0))),
         (&[102], cu!(cuMemAddressReserve(&mut 0u64, 4096, 0, 0, 0))),
         (&[115], cu!(cuMemAllocAsync(&mut 0u64, 8, 0))),

@@ -196,8 +196,9 @@ fn the_threshold_and_trimming_decide_what_is_kept() {
 fn spare_blocks_give_way_to_other_allocations() {
     let _context = Context::new();
     let (pool, before) = (default_pool(), free_bytes());
+    ok!(cuMemPoolSetAttribute(pool, THRESHOLD, &u64::MAX));
     ok!(cuMemFreeAsync(allocate(MIB, 0), 0));
-    assert_eq!(figure(pool, RESERVED), MIB);
+    assert_eq!((synchronize(), figure(pool, RESERVED)), (Status::SUCCESS, MIB));
     fails!(OUT_OF_MEMORY, cuMemAlloc_v2(&mut 0u64, before + 1));
     assert_eq!(free_bytes(), before);
 }

@@ -19,7 +19,7 @@ pub fn tests() -> Vec<Test> {
         test(bad_ranges_and_flags_are_refused).only_on(&Backend::OURS_HOSTED),
         test(the_pages_must_allow_the_access).only_on(&Backend::OURS_HOSTED),
         test(a_copy_may_not_run_into_it_from_pageable_memory).only_on(HOSTED),
-        test(read_only_pages_are_never_written).only_on(HOSTED),
+        needs_faults(test(read_only_pages_are_never_written)).only_on(HOSTED),
         test(it_ends_with_its_context).only_on(HOSTED),
         test(the_interpreter_faults_once_it_is_unregistered).only_on(&[Backend::Interp]),
     ]
@@ -132,7 +132,7 @@ fn read_only_pages_are_never_written() {
     fails!(INVALID_VALUE, cuMemcpy(constant.address, &0u32, 4));
     fails!(INVALID_VALUE, cuStreamWriteValue32_v2(0, constant.address, 0, 0));
     multiply_add(Module::new(KERNELS), 0, constant, 2, 0);
-    assert_eq!(synchronize(), Status::ILLEGAL_ADDRESS);
+    assert_eq!(synchronize(), illegal_address());
 }
 
 fn it_ends_with_its_context() {

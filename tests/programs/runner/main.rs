@@ -12,7 +12,7 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 
 use program::Program;
 use toolkit::{RUNTIMES, Runtime};
@@ -41,8 +41,13 @@ fn main() -> Result<std::process::ExitCode> {
         {
             for program in programs.iter().filter(|program| is_wanted(program, runtime)).cloned() {
                 let name = format!("{}::{}::{backend}", program.name, runtime.name);
-                let test = move || check(&program, runtime, backend).map_err(|error| format!("{error:#}").into());
-                trials.push(Trial::test(name, test).with_kind("needs nvcc").with_ignored_flag(true));
+                let test = move || match program.omission(backend) {
+                    Some(reason) => Ok(Completion::ignored_with(reason)),
+                    None => check(&program, runtime, backend)
+                        .map(|()| Completion::Completed)
+                        .map_err(|error| format!("{error:#}").into()),
+                };
+                trials.push(Trial::ignorable_test(name, test).with_kind("needs nvcc").with_ignored_flag(true));
             }
         }
     }

@@ -8,6 +8,7 @@
 //! - `// stdout: LINE` is the next line that it prints. It prints no others but the closing `report_pass()`.
 //! - `// stderr: TEXT` is part of the next line on stderr. No other line may appear there.
 //! - `// refused on BACKEND: FEATURE` says that it must fail there, after the driver has named the feature.
+//! - `// left out on BACKEND: REASON` says that it shows behaviour which that hardware does not have.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -74,6 +75,10 @@ impl Program {
     /// The feature that a backend lacks for it.
     pub fn refusal(&self, backend: &str) -> Option<&str> {
         self.directives("// refused on ").find_map(|rest| rest.strip_prefix(backend)?.strip_prefix(": "))
+    }
+
+    pub fn omission(&self, backend: &str) -> Option<&str> {
+        self.directives("// left out on ").find_map(|rest| rest.strip_prefix(backend)?.strip_prefix(": "))
     }
 
     pub fn check_output(&self, stdout: &str, stderr: &str, runtime_version: &str) -> Result<()> {
