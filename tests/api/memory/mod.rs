@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 use std::{ptr, thread};
 
-use cutover_tests::{Buffer, Context, Module, Status, Test, cu, ok, synchronize};
+use cutover_tests::{Backend, Buffer, Context, Module, Status, Test, cu, ok, synchronize};
 
 use crate::callbacks::{hold, launch_host};
 use crate::support::*;
