@@ -188,10 +188,11 @@ fn it_can_be_read_while_threads_create_and_destroy() {
             round(rounds.fetch_add(1, Ordering::Relaxed));
         }
     };
-    // It goes on until it has caught that many different kernels alive.
+    // A reader goes on until it has caught that many different kernels alive.
+    let wanted = if Backend::current() == Some(Backend::Interp) { 100 } else { 12 };
     let watch = || {
         let mut kernels = BTreeSet::new();
-        while kernels.len() < if Backend::current() == Some(Backend::Interp) { 100 } else { 12 } {
+        while kernels.len() < wanted && !is_over.load(Ordering::Relaxed) {
             let all = entries("", u32::MAX).unwrap();
             assert_eq!(all.iter().map(|entry| &entry.path).collect::<BTreeSet<_>>().len(), all.len());
             assert_eq!(all.iter().filter(|entry| entry.text == lasting).count(), 1);
@@ -208,10 +209,12 @@ fn it_can_be_read_while_threads_create_and_destroy() {
         }
     };
     thread::scope(|scope| {
-        (0..3).for_each(|_| drop(scope.spawn(churn)));
-        let outcomes = [scope.spawn(watch), scope.spawn(watch)].map(|reader| reader.join());
+        let (makers, readers) = ([(); 3].map(|()| scope.spawn(churn)), [(); 2].map(|()| scope.spawn(watch)));
+        // A maker ends early only if it fails.
+        while !readers.iter().all(|each| each.is_finished()) && !makers.iter().any(|each| each.is_finished()) {
+            thread::sleep(Duration::from_millis(5));
+        }
         is_over.store(true, Ordering::Relaxed);
-        assert!(outcomes.iter().all(Result::is_ok));
     });
     assert_eq!(["contexts", "allocations", "streams", "modules"].map(|directory| list(directory).len()), [1, 1, 0, 0]);
 }
