@@ -55,7 +55,7 @@ impl Vfs {
             let entry = entry.map_err(explain)?;
             match (index, entry.kind) {
                 (0, Kind::Directory) => {}
-                (0, _) => writeln!(out, "{}", Printable(&entry.text))?,
+                (0, _) => writeln!(out, "{}", entry.text)?,
                 (_, Kind::Directory) if !self.list => {}
                 _ => writeln!(out, "{entry}")?,
             }

@@ -138,6 +138,17 @@ fn a_programs_names_stay_plain_and_apart() {
 }
 
 #[test]
+fn a_long_value_is_cut_between_characters() {
+    let mut text = String::new();
+    let mut keep = |entry: Entry| {
+        text = entry.text;
+        ControlFlow::Continue(())
+    };
+    walk(Node::value("€".repeat(MAX_TEXT_BYTES)), &mut Vec::new(), 0, &mut keep);
+    assert_eq!(text, "€".repeat(87_381));
+}
+
+#[test]
 fn a_request_cannot_hide_another() {
     assert_eq!(Request::Read { path: "a\t0\nwrite\tlimit", depth: 1 }.line(), Err(Error::NotFound));
     assert!(Request::Write { path: "limit", text: "1\nwrite\tlimit\t2" }.line().is_err());

@@ -111,6 +111,7 @@ fn only_the_process_itself_is_believed_and_its_text_stays_text() {
     };
     let cut_short = printed_for("ready\t1\ndirectory\t\t\nfile\ta\x07\t\x1b[2J\r\nfile\tb\t1");
     assert_eq!(cut_short, format!("a\\u{{7}}: \\u{{1b}}[2J\\r\ncutover: process {}: it has ended\n", process::id()));
+    assert_contains(&printed_for("ready\t1\nfile\ta\t\x1b[2J\n"), &[r"\u{1b}[2J"]);
     assert_contains(&printed_for("refused\t\x1b[2J\n"), &[r"\u{1b}[2J"]);
     assert_contains(&printed_for("ready\t2\n"), &["another version"]);
 }

@@ -4,8 +4,8 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::Path;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use cutover_core::symbols::Printable;
 use cutover_core::vfs::wire::{MAX_REPLY_BYTES, Reply, Request};
@@ -88,8 +88,11 @@ impl Client {
     /// Sends a request. Its entries must be taken, up to the last or an error, before the next is sent.
     pub fn ask(&mut self, request: Request<'_>) -> Result<impl Iterator<Item = Result<Entry, Failure>>, Failure> {
         self.0.get_mut().write_all((request.line()? + "\n").as_bytes())?;
-        Ok(std::iter::from_fn(|| match self.receive() {
-            Ok(Reply::Entry(entry)) => Some(Ok(entry)),
+        Ok(iter::from_fn(|| match self.receive() {
+            // The process need not be Cutover's, and its text may reach a terminal by way of a mount.
+            Ok(Reply::Entry(Entry { kind, path, text })) => {
+                Some(Ok(Entry { kind, path: Printable(path).to_string(), text: Printable(text).to_string() }))
+            }
             Ok(Reply::Done(outcome)) => outcome.err().map(|error| Err(error.into())),
             Ok(_) => Some(Err(Failure::Garbled)),
             Err(failure) => Some(Err(failure)),

@@ -45,7 +45,7 @@ struct Batch {
 pub fn start(driver: &Arc<Driver>) {
     // SAFETY: it only reads what the kernel passed to the program.
     let has_more_rights_than_its_user = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    if has_more_rights_than_its_user || settings::variable("CUTOVER_VFS").is_some_and(|value| value.trim() == "0") {
+    if has_more_rights_than_its_user || settings::variable("CUTOVER_VFS").is_some_and(|value| value.trim() != "1") {
         return;
     }
     let (driver, (callers, conversations)) = (driver.clone(), mpsc::channel());
