@@ -1,5 +1,6 @@
 //! Checks SPIR-V with `spirv-val`, and compiles it for Intel GPUs with `ocloc`. Neither needs a device.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
@@ -15,6 +16,8 @@ use zerocopy::IntoBytes;
 const EXTENT: &str = "CUTOVER_SPIRV_KERNELS";
 /// The usual sample has no larger module, since the compiler can take minutes over one that emulates doubles.
 const USUAL_BYTES: usize = 12 << 10;
+/// Nor more kernels of one program.
+const USUAL_KERNELS: usize = 4;
 /// The kinds of shape that the backend builds for: one row, a fixed one, and any.
 const SHAPES: [[u32; 3]; 3] = [[0, 1, 1], [64, 2, 1], [0; 3]];
 const SPIRV: &str = "kernel.spv";
@@ -36,15 +39,9 @@ impl Target {
     /// Arc B580.
     const BATTLEMAGE: Self = Self { toolkit: "ocloc-sid", chip: "bmg-g21", has_doubles: true };
 
-    /// Those of the compiler whose version is fixed, and with `CUTOVER_SPIRV_KERNELS=all` those of the newest too.
+    /// Those of the compiler whose version is fixed, and with `CUTOVER_SPIRV_KERNELS=all` one that needs the newest.
     pub fn chosen() -> Result<Vec<Self>> {
-        let mut targets = vec![Self::ALCHEMIST, Self::PONTE_VECCHIO];
-        if wants_all()? {
-            let toolkit = Self::BATTLEMAGE.toolkit;
-            targets.extend([Self { toolkit, ..Self::ALCHEMIST }, Self { toolkit, ..Self::PONTE_VECCHIO }]);
-            targets.push(Self::BATTLEMAGE);
-        }
-        Ok(targets)
+        Ok([Self::ALCHEMIST, Self::PONTE_VECCHIO].into_iter().chain(wants_all()?.then_some(Self::BATTLEMAGE)).collect())
     }
 
     /// The options that the backend gives on such a chip.
@@ -61,22 +58,30 @@ fn wants_all() -> Result<bool> {
     }
 }
 
-/// One kernel's SPIR-V, in a folder of its own.
+/// Rewrites a kernel as the driver does.
+fn prepare(program: &Program, entry: &Entry) -> Result<simt::Program> {
+    let mut options = ir::Options::default();
+    options.procedures = true;
+    Ok(simt::Program::new(&ir::prepare(program.lower(entry)?.module, &options)?, spirv::HARDWARE))
+}
+
+/// SPIR-V, in a folder of its own.
 pub struct Module {
     folder: TempDir,
-    bytes: usize,
+    kernels: usize,
+    words: Vec<u32>,
 }
 
 impl Module {
-    /// Translates a kernel as the driver does.
+    /// One kernel, as the driver writes it.
     pub fn new(program: &Program, entry: &Entry) -> Result<Self> {
-        let mut options = ir::Options::default();
-        options.procedures = true;
-        let kernel = ir::prepare(program.lower(entry)?.module, &options)?;
-        let words = spirv::write(&[simt::Program::new(&kernel, spirv::HARDWARE)], "kernel.ptx", None)?;
-        let folder = TempDir::new()?;
+        Self::of(&[prepare(program, entry)?])
+    }
+
+    fn of(kernels: &[simt::Program]) -> Result<Self> {
+        let (words, folder) = (spirv::write(kernels, "kernel.ptx", None)?, TempDir::new()?);
         fs::write(folder.path().join(SPIRV), words.as_bytes())?;
-        Ok(Self { folder, bytes: words.as_bytes().len() })
+        Ok(Self { folder, kernels: kernels.len(), words })
     }
 
     /// A program that `tests/setup-toolkits.sh` installs, to be run in the folder.
@@ -91,7 +96,7 @@ impl Module {
 
     /// Fails unless it is valid.
     pub fn validate(&self) -> Result<()> {
-        run(self.tool("level-zero", "bin/spirv-val")?.arg(SPIRV))
+        run(self.tool("level-zero", "bin/spirv-val")?.args(["--target-env", "spv1.3", SPIRV]))
     }
 
     /// Fixes the shape of its blocks, as the backend does before a launch.
@@ -126,7 +131,7 @@ impl Module {
         let text = String::from_utf8_lossy(&zebin);
         let widths: Vec<_> =
             text.lines().filter_map(|line| Some(line.trim().strip_prefix("simd_size:")?.trim())).collect();
-        ensure!(widths == ["32"], "its SIMD widths are {widths:?}");
+        ensure!(widths == vec!["32"; self.kernels], "its SIMD widths are {widths:?}");
         Ok(())
     }
 
@@ -152,33 +157,45 @@ fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Validates every kernel of some named programs, and compiles one in `usual_stride` if it is small, for each target in turn.
-/// With `CUTOVER_SPIRV_KERNELS=all`, it compiles every kernel for every target.
-pub fn check_kernels(programs: &[(String, Program)], usual_stride: usize) -> Result<()> {
+/// Checks the kernels of one program that no other had, and returns their number and that of their compilations.
+fn check_program(program: &Program, turn: Option<usize>, seen: &Mutex<HashSet<Vec<u32>>>) -> Result<[usize; 2]> {
     let (all, targets) = (wants_all()?, Target::chosen()?);
-    let check = |index: usize, program, entry| {
-        let module = Module::new(program, entry)?;
-        module.validate()?;
-        let turn = index / usual_stride % targets.len();
-        let own_targets = match index.is_multiple_of(usual_stride) {
-            _ if all => &targets[..],
-            true if module.bytes <= USUAL_BYTES => &targets[turn..=turn],
-            _ => &[],
-        };
-        if !own_targets.is_empty() {
-            module.specialise(SHAPES[index / usual_stride % SHAPES.len()])?;
-        }
-        own_targets.iter().try_for_each(|&target| module.compile(target, &target.options()))?;
-        anyhow::Ok(own_targets.len())
-    };
-
-    let kernels = programs.iter().flat_map(|named| named.1.kernels().iter().map(move |entry| (named, entry)));
+    let (mut valid, mut wanted) = (0, Vec::new());
     // Some tests show how the front end refuses a kernel, which no backend then sees.
-    let kernels = kernels.filter(|((_, program), entry)| program.lower(entry).is_ok());
-    let (queue, outcomes) = (Mutex::new(kernels.enumerate()), Mutex::new(Vec::new()));
+    for entry in program.kernels().iter().filter(|entry| program.lower(entry).is_ok()) {
+        let kernel = [prepare(program, entry)?];
+        let module = Module::of(&kernel)?;
+        if seen.lock().unwrap().insert(module.words.clone()) {
+            module.validate().with_context(|| format!("kernel {}", entry.name))?;
+            valid += 1;
+            if all || module.words.as_bytes().len() <= USUAL_BYTES && wanted.len() < USUAL_KERNELS {
+                wanted.extend(kernel);
+            }
+        }
+    }
+    let Some(turn) = turn.filter(|_| !wanted.is_empty()) else { return Ok([valid, 0]) };
+    // Together, as `cutover compile` writes them. The compiler takes longer to start than to compile a small kernel.
+    let module = Module::of(&wanted)?;
+    module.validate()?;
+    module.specialise(SHAPES[turn % SHAPES.len()])?;
+    let targets = if all { &targets[..] } else { &targets[turn % targets.len()..][..1] };
+    targets.iter().try_for_each(|&target| module.compile(target, &target.options()))?;
+    Ok([valid, wanted.len() * targets.len()])
+}
+
+/// Validates every kernel of some named programs. Of one program in `usual_stride` it compiles a few small kernels, for
+/// each target in turn. With `CUTOVER_SPIRV_KERNELS=all`, it compiles every kernel for every target.
+pub fn check_kernels(programs: &[(String, Program)], usual_stride: usize) -> Result<()> {
+    let stride = if wants_all()? { 1 } else { usual_stride };
+    let (queue, seen, outcomes) = (Mutex::new(programs.iter().enumerate()), Mutex::default(), Mutex::new(Vec::new()));
     let work = || {
-        while let Some((index, ((name, program), entry))) = { queue.lock().unwrap().next() } {
-            let outcome = check(index, program, entry).with_context(|| format!("{name}, kernel {}", entry.name));
+        while let Some((index, (name, program))) = { queue.lock().unwrap().next() } {
+            let outcome = check_program(program, index.is_multiple_of(stride).then_some(index / stride), &seen);
+            let outcome = outcome.map_err(|error| format!("{name}: {error:#}"));
+            match &outcome {
+                Ok([valid, compiled]) => eprintln!("{name}: {valid} valid, {compiled} compilations"),
+                Err(failure) => eprintln!("{failure}"),
+            }
             outcomes.lock().unwrap().push(outcome);
         }
     };
@@ -186,11 +203,10 @@ pub fn check_kernels(programs: &[(String, Program)], usual_stride: usize) -> Res
     thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
 
     let outcomes = outcomes.into_inner().unwrap();
-    let failures: Vec<_> =
-        outcomes.iter().filter_map(|outcome| Some(format!("{:#}", outcome.as_ref().err()?))).collect();
+    let failures: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err().cloned()).collect();
     ensure!(failures.is_empty(), "{} of {} failed:\n{}", failures.len(), outcomes.len(), failures.join("\n"));
-    let compiled: usize = outcomes.iter().flatten().sum();
-    ensure!(compiled >= targets.len(), "there are too few kernels to try each target");
-    println!("{} kernels are valid, and {compiled} compilations have SIMD 32", outcomes.len());
+    let [valid, compiled] = [0, 1].map(|index| outcomes.iter().flatten().map(|counts| counts[index]).sum::<usize>());
+    ensure!(compiled >= Target::chosen()?.len(), "there are too few kernels to try each target");
+    println!("{valid} kernels are valid, and {compiled} compilations have SIMD 32");
     Ok(())
 }

@@ -82,3 +82,28 @@ fn a_chip_without_doubles_takes_the_option_that_emulates_them() {
     let refusal = module.compile(Target::ALCHEMIST, &Target::PONTE_VECCHIO.options()).unwrap_err();
     assert!(refusal.to_string().to_lowercase().contains("double"), "{refusal}");
 }
+
+#[test]
+#[ignore = "needs spirv-val and ocloc"]
+fn what_the_host_may_share_is_loaded_and_stored_with_no_atomic() {
+    for target in Target::chosen().unwrap() {
+        let atomics = |code| count(&assembly(&module("u32", code), target, &target.options()), "atomic");
+        let shared =
+            "ld.volatile.global.u32 a, [cell]; st.release.sys.global.u32 [cell+8], a; setp.eq.u32 p, a, b; @p trap;";
+        assert_eq!(atomics(shared), 0, "{target:?}");
+        assert_ne!(atomics("ld.relaxed.gpu.global.u32 a, [cell];"), 0, "{target:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs spirv-val and ocloc"]
+fn a_release_in_shared_memory_orders_global_memory_too() {
+    for target in Target::chosen().unwrap() {
+        let fences = |order| {
+            let code =
+                format!(".shared .u32 flag; st.global.u32 [cell+8], a; red.{order}.gpu.shared.add.u32 [flag], b;");
+            count(&assembly(&module("u32", &code), target, &target.options()), "fence.ugm")
+        };
+        assert!(fences("release") > fences("relaxed"), "{target:?}");
+    }
+}
