@@ -69,6 +69,9 @@ impl Contender {
         let api = if self == Self::Spirv { worker::SPIRV } else { worker::OPENCL };
         command.env(worker::API_VARIABLE, api).env("POCL_CACHE_DIR", empty_folder);
         command.env("LD_LIBRARY_PATH", prefix.join("lib")).env("OCL_ICD_VENDORS", prefix.join("etc/OpenCL/vendors"));
+        if matches!(self, Self::Spirv | Self::Intel32) {
+            command.env(worker::PINNED_VARIABLE, "1");
+        }
         if self == Self::Intel16 {
             command.env("CL_CONFIG_CPU_VECTORIZER_MODE", "16");
         }

@@ -43,7 +43,7 @@ struct Options {
     #[arg(short, long, value_delimiter = ',')]
     contenders: Vec<Contender>,
 
-    /// Time Cutover's SPIR-V beside OpenCL C, both on Intel's runtime with 32 lanes; fail under 0.75 of its speed
+    /// Time Cutover's SPIR-V beside OpenCL C, both on Intel's runtime with 32 lanes and one processor; fail under 0.75 of its speed
     #[arg(long, conflicts_with = "contenders")]
     spirv: bool,
 

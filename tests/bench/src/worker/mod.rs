@@ -1,18 +1,22 @@
 //! A process that drives one contender. It answers [`Request`]s on the socket that is its standard input.
 
+mod clock;
 mod cuda;
 mod opencl;
 mod spirv;
 
-use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::time::Instant;
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use self::clock::Clock;
+
+/// Keeps a worker on one processor, and makes its times those of that processor, which other programs' load leaves alone.
+pub const PINNED_VARIABLE: &str = "CUTOVER_BENCH_PINNED";
 /// Makes this program a worker. Its value is [`CUDA`], [`OPENCL`] or [`SPIRV`].
 pub const API_VARIABLE: &str = "CUTOVER_BENCH_WORKER";
 pub const CUDA: &str = "cuda";
@@ -104,13 +108,14 @@ pub fn serve(api: &str) -> Result<()> {
 
 fn serve_on<D: Device>(mut channel: Channel) -> Result<()> {
     let Request::Open = channel.receive()? else { bail!("the device is not open") };
-    let start = Instant::now();
+    let clock = if env::var_os(PINNED_VARIABLE).is_some() { Clock::pinned()? } else { Clock::WALL };
+    let start = clock.now();
     let mut device = D::open()?;
-    channel.send(&nanoseconds_since(start))?;
+    channel.send(&(clock.now() - start))?;
 
     while !channel.is_closed()? {
         let request = channel.receive()?;
-        let start = Instant::now();
+        let start = clock.now();
         match request {
             Request::Open => bail!("the device is open already"),
             Request::Allocate { len } => channel.send(&device.allocate(len)?),
@@ -122,10 +127,10 @@ fn serve_on<D: Device>(mut channel: Channel) -> Result<()> {
             }
             Request::Build { source } => {
                 device.build(&source)?;
-                channel.send(&nanoseconds_since(start))
+                channel.send(&(clock.now() - start))
             }
             Request::Launch { launch, count } => {
-                channel.send(&time_launches(&mut device, &launch, count).with_context(|| launch.kernel.clone())?)
+                channel.send(&time_launches(&mut device, clock, &launch, count).with_context(|| launch.kernel.clone())?)
             }
             Request::PeakBytes => channel.send(&peak_bytes()?),
         }?;
@@ -134,20 +139,16 @@ fn serve_on<D: Device>(mut channel: Channel) -> Result<()> {
 }
 
 /// The first time includes finding the kernel, which is when a lazy runtime may compile it.
-fn time_launches(device: &mut impl Device, launch: &Launch, count: usize) -> Result<Vec<u64>> {
+fn time_launches(device: &mut impl Device, clock: Clock, launch: &Launch, count: usize) -> Result<Vec<u64>> {
     let mut times = Vec::with_capacity(count);
-    let mut start = Instant::now();
+    let mut start = clock.now();
     let kernel = device.bind(launch)?;
     for _ in 0..count {
         device.launch_and_wait(&kernel)?;
-        times.push(nanoseconds_since(start));
-        start = Instant::now();
+        times.push(clock.now() - start);
+        start = clock.now();
     }
     Ok(times)
-}
-
-fn nanoseconds_since(start: Instant) -> u64 {
-    start.elapsed().as_nanos() as u64
 }
 
 fn peak_bytes() -> Result<usize> {
