@@ -113,7 +113,10 @@ impl Module {
 
     /// Fails unless it compiles to code that runs 32 lanes at once.
     pub fn compile(&self, target: Target, options: &str) -> Result<()> {
-        let mut ocloc = self.tool(target.toolkit, "ocloc")?;
+        self.compile_with(self.tool(target.toolkit, "ocloc")?, target, options)
+    }
+
+    fn compile_with(&self, mut ocloc: Command, target: Target, options: &str) -> Result<()> {
         ocloc.args(["compile", "-spirv_input", "-file", SPIRV, "-device", target.chip, "--format", "zebin"]);
         ocloc.args(["-options", options, "-output_no_suffix", "-output"]);
         if target.toolkit == Target::ALCHEMIST.toolkit {
@@ -135,18 +138,13 @@ impl Module {
         Ok(())
     }
 
-    /// The assembly of what [`Module::compile`] made last.
-    pub fn assembly(&self, target: Target, kernel: &str) -> Result<String> {
-        run(self.tool(target.toolkit, "ocloc")?.args([
-            "disasm",
-            "-file",
-            ZEBIN,
-            "-device",
-            target.chip,
-            "-dump",
-            "dump",
-        ]))?;
-        Ok(fs::read_to_string(self.folder.path().join(format!("dump/.text.{kernel}.asm")))?)
+    /// Compiles its one kernel, and gives the assembly. The older `ocloc` cannot disassemble, but both can dump.
+    pub fn assembly(&self, target: Target, options: &str) -> Result<String> {
+        let (dump, mut ocloc) = (TempDir::new()?, self.tool(target.toolkit, "ocloc")?);
+        ocloc.env("IGC_ShaderDumpEnable", "1").env("IGC_DumpToCustomDir", dump.path());
+        self.compile_with(ocloc, target, options)?;
+        let mut files = fs::read_dir(&dump)?.flatten().map(|entry| entry.path());
+        Ok(fs::read_to_string(files.find(|file| file.extension() == Some("asm".as_ref())).context("no assembly")?)?)
     }
 }
 

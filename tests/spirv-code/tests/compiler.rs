@@ -25,17 +25,22 @@ fn module(ty: &str, code: &str) -> Module {
     let program = Program::load(text, Check::Syntax).unwrap();
     let module = Module::new(&program, &program.kernels()[0]).unwrap();
     module.validate().unwrap();
+    // For any other shape, the compiler would divide with floats to find the thread.
+    module.specialise([0, 1, 1]).unwrap();
     module
 }
 
 fn assembly(module: &Module, target: Target, options: &str) -> String {
-    module.compile(target, options).unwrap();
-    module.assembly(target, "k").unwrap()
+    module.assembly(target, options).unwrap()
 }
 
 /// How many instructions of the assembly hold some text.
 fn count(assembly: &str, text: &str) -> usize {
-    assembly.lines().filter(|line| line.contains(text)).count()
+    assembly.lines().filter(|line| !line.starts_with("//") && line.contains(text)).count()
+}
+
+fn fused_steps(assembly: &str) -> usize {
+    assembly.lines().filter(|line| line.contains(" mad") && line.contains(":f")).count()
 }
 
 #[test]
@@ -46,8 +51,8 @@ fn the_options_make_divisions_and_roots_correctly_rounded() {
             let module = module("f32", code);
             let [rough, exact] = ["", &target.options()].map(|options| assembly(&module, target, options));
             // The hardware's estimate is refined by fused steps, which are `mad` or `madm`.
-            assert_eq!(count(&rough, " mad"), 0, "{code} for {target:?}:\n{rough}");
-            assert!(count(&exact, " mad") >= 4, "{code} for {target:?}:\n{exact}");
+            assert_eq!(fused_steps(&rough), 0, "{code} for {target:?}:\n{rough}");
+            assert!(fused_steps(&exact) >= 4, "{code} for {target:?}:\n{exact}");
         }
     }
 }
@@ -56,9 +61,9 @@ fn the_options_make_divisions_and_roots_correctly_rounded() {
 #[ignore = "needs spirv-val and ocloc"]
 fn a_product_and_a_sum_stay_apart() {
     for target in Target::chosen().unwrap() {
-        let fused_steps = |code| count(&assembly(&module("f32", code), target, &target.options()), " mad");
-        assert_eq!(fused_steps("mul.rn.f32 a, a, a; add.rn.f32 a, a, b;"), 0, "{target:?}");
-        assert_ne!(fused_steps("fma.rn.f32 a, a, a, b;"), 0, "{target:?}");
+        let steps = |code| fused_steps(&assembly(&module("f32", code), target, &target.options()));
+        assert_eq!(steps("mul.rn.f32 a, a, a; add.rn.f32 a, a, b;"), 0, "{target:?}");
+        assert_ne!(steps("fma.rn.f32 a, a, a, b;"), 0, "{target:?}");
     }
 }
 
@@ -68,7 +73,7 @@ fn denormals_are_kept() {
     for target in Target::chosen().unwrap() {
         // These bits of the control register keep them in halves, singles and doubles.
         let code = assembly(&module("f32", "add.rn.f32 a, a, b;"), target, &target.options());
-        assert!(code.lines().any(|line| line.contains("cr0.0") && line.contains("0x4C0")), "{target:?}:\n{code}");
+        assert!(code.lines().any(|line| line.contains("cr0.0") && line.contains("4C0:")), "{target:?}:\n{code}");
     }
 }
 

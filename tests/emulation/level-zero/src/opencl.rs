@@ -32,6 +32,16 @@ static QUEUES: Mutex<Vec<CommandQueue>> = Mutex::new(Vec::new());
 static PROGRAMS: Mutex<BTreeMap<u64, Arc<Program>>> = Mutex::new(BTreeMap::new());
 
 fn on_device_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    // The runtime's compiler gives its thread a signal stack from the heap, which AddressSanitizer would unmap at its end.
+    let work = || {
+        let mut own = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+        // SAFETY: it writes only the structure.
+        unsafe { libc::sigaltstack(ptr::null(), &raw mut own) };
+        let result = work();
+        // SAFETY: that stack was this thread's all along.
+        unsafe { libc::sigaltstack(&raw const own, ptr::null_mut()) };
+        result
+    };
     thread::scope(|scope| interpose::device_thread().spawn_scoped(scope, work).unwrap().join().unwrap())
 }
 
