@@ -12,6 +12,9 @@ use crate::Chip;
 /// The most that any access needs. The argument and a thread's local memory both have it.
 const ALIGNMENT: u32 = 16;
 
+/// In a function where fewer values meet in each block, LLVM may merge blocks as it likes.
+const WIDE_JOIN: usize = 16;
+
 /// A function that is being written.
 pub(super) struct Body<'a> {
     pub w: Writer,
@@ -22,6 +25,7 @@ pub(super) struct Body<'a> {
     pub argument: Val,
     /// Points to the thread's local memory.
     pub local: Val,
+    has_wide_join: bool,
     values: SecondaryMap<Value, Option<Val>>,
     /// Edges set a block's parameters here, and LLVM makes the phi nodes.
     cells: SecondaryMap<Value, Option<Cell>>,
@@ -58,7 +62,8 @@ impl<'a> Body<'a> {
 
     fn new(w: Writer, chip: Chip, kernel: &'a Kernel, function: &'a Function, argument: Val, local: Val) -> Self {
         let (values, cells, labels) = Default::default();
-        Self { w, chip, kernel, function, argument, local, values, cells, labels }
+        let has_wide_join = function.blocks.values().any(|block| block.params.len() >= WIDE_JOIN);
+        Self { w, chip, kernel, function, argument, local, has_wide_join, values, cells, labels }
     }
 
     fn write(mut self, module: &mut Module, head: &str, symbol: &str, own_attributes: &str) {
@@ -76,6 +81,9 @@ impl<'a> Body<'a> {
                 self.w.at_line(function.values[value].line, scope);
                 self.values[value] = self.instruction(value);
             }
+            if self.is_inner_join(block) {
+                self.w.line(format_args!(r#"call void asm sideeffect "", ""()"#));
+            }
             self.w.at_line(data.end_line, scope);
             self.end(&data.end);
         }
@@ -87,6 +95,13 @@ impl<'a> Body<'a> {
             self.kernel.max_threads(),
         );
         module.define(self.w, head, symbol, &attributes, scope);
+    }
+
+    /// Whether a block only joins some paths on the way to others. LLVM would merge such joins unless something stands
+    /// in them, and then carry all of the values through each branch, at a cost in the square of that number.
+    fn is_inner_join(&self, block: Block) -> bool {
+        let data = &self.function.blocks[block];
+        matches!(data.end, Terminator::Jump(_)) && data.body.is_empty() && !data.params.is_empty() && self.has_wide_join
     }
 
     pub fn value(&self, value: Value) -> Val {

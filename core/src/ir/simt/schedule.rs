@@ -155,7 +155,7 @@ impl<'e> Warp<'e> {
             if waits(self.code, |wait| wait == Wait::Poll) {
                 self.give_way(is_chosen, candidates);
             }
-            self.emit.when(can_run() & is_chosen, || self.run_region(chosen.get()));
+            self.emit.when(can_run() & is_chosen, || self.search(chosen.get(), 0, self.code.regions.len()));
             self.emit.effect(Op::WarpBarrier { members: self.all().value });
             if waits(self.code, |wait| matches!(wait, Wait::Warp(_))) {
                 self.meet();
@@ -175,24 +175,23 @@ impl<'e> Warp<'e> {
         self.last_poll.set_if(lanes.ne(0), lanes);
     }
 
-    fn run_region(&self, chosen: Bits<'e>) {
+    /// Runs the chosen region, which is in `first..end`. Each range has a join of its own, where only the variables
+    /// that it sets meet. With one join for all, a GPU's compiler would carry every variable through every branch.
+    fn search(&self, chosen: Bits<'e>, first: usize, end: usize) {
         let after = self.emit.add_block();
-        self.search(chosen, 0, self.code.regions.len(), after);
-        self.emit.move_to(after);
-    }
-
-    /// Branches to the chosen region, which is in `first..end`.
-    fn search(&self, chosen: Bits<'e>, first: usize, end: usize, after: Block) {
         if end - first == 1 {
-            return self.copy_region(Point::new(first), after);
+            self.copy_region(Point::new(first), after);
+        } else {
+            let middle = first.midpoint(end);
+            let sides = [(first, middle), (middle, end)].map(|range| (self.emit.add_block(), range));
+            self.emit.branch(chosen.ult(middle as u64), sides[0].0, sides[1].0);
+            for (block, (first, end)) in sides {
+                self.emit.move_to(block);
+                self.search(chosen, first, end);
+                self.emit.jump(after);
+            }
         }
-        let middle = first.midpoint(end);
-        let sides = [(first, middle), (middle, end)].map(|range| (self.emit.add_block(), range));
-        self.emit.branch(chosen.ult(middle as u64), sides[0].0, sides[1].0);
-        for (block, (first, end)) in sides {
-            self.emit.move_to(block);
-            self.search(chosen, first, end, after);
-        }
+        self.emit.move_to(after);
     }
 
     fn copy_region(&self, point: Point, after: Block) {
