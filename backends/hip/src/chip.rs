@@ -75,6 +75,11 @@ impl Chip {
         self.number == GFX942 || self.number >= RDNA_4
     }
 
+    /// Whether a message gets its real-time counter, in place of an instruction.
+    pub(crate) fn reads_time_by_message(&self) -> bool {
+        self.number >= RDNA_3
+    }
+
     /// The period of its real-time counter.
     pub(crate) fn nanoseconds_per_tick(&self) -> u64 {
         if self.number == GFX90A { 40 } else { 10 }

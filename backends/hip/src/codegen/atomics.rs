@@ -77,14 +77,17 @@ impl Body<'_> {
             Atomic::Decrement => "udec_wrap",
             Atomic::FAdd | Atomic::FAddFlush => {
                 // If LLVM saw that the lanes share an address, it would add their sum, which rounds differently.
-                pointer = self.w.define(pointer.ty, format_args!(r#"call {} asm "", "=v,0"({pointer})"#, pointer.ty));
+                pointer = self.opaque(pointer);
                 operand = self.w.as_float(operand);
                 "fadd"
             }
         };
         let ordering = synchronisation(access.order, access.scope);
-        let old =
-            self.w.define(operand.ty, format_args!("atomicrmw {opcode} {pointer}, {operand} {ordering}{CHECKED}"));
+        // LLVM would turn an addition of 0 into an `or`, which PCIe does not carry.
+        let is_fixed = kind == Atomic::Add && access.space == Space::Global && access.order != Order::Relaxed;
+        let volatile = if is_fixed { "volatile " } else { "" };
+        let text = format_args!("atomicrmw {volatile}{opcode} {pointer}, {operand} {ordering}{CHECKED}");
+        let old = self.w.define(operand.ty, text);
         self.after_acquire(access.order, access.scope);
         self.w.as_int(old)
     }

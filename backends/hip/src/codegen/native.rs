@@ -1,6 +1,6 @@
 //! The arithmetic for which these GPUs have something better than the portable text.
 
-use cutover_core::ir::{Binary, Native, Op, Type};
+use cutover_core::ir::{Binary, Convert, Native, Op, Type};
 use cutover_llvm::text::{Element, Ty, Val};
 
 use super::function::Body;
@@ -12,12 +12,26 @@ impl Body<'_> {
         let extreme = match op {
             Op::Binary(Binary::FMin, ..) => "minnum",
             Op::Binary(Binary::FMax, ..) => "maxnum",
-            _ => return self.w.arithmetic(op, ty, operands).expect("a kernel has no other kind of instruction"),
+            // LLVM would make one instruction of a product and its narrowing, which adds +0 and so loses a -0.
+            Op::Convert(Convert::FloatNarrow, _) if ty == Type::B16 => {
+                let wide = self.opaque(operands[0]);
+                return self.portable(op, ty, &[wide]);
+            }
+            _ => return self.portable(op, ty, operands),
         };
         // The instruction orders the zeros, and lets a number win against a NaN once that is quiet.
         let quiet: Vec<Val> =
             operands.iter().map(|&operand| self.w.float_intrinsic("canonicalize", &[operand])).collect();
         self.w.float_intrinsic(extreme, &quiet)
+    }
+
+    fn portable(&mut self, op: &Op, ty: Type, operands: &[Val]) -> Val {
+        self.w.arithmetic(op, ty, operands).expect("a kernel has no other kind of instruction")
+    }
+
+    /// The same value, of which LLVM knows nothing. It takes no instruction.
+    pub fn opaque(&mut self, value: Val) -> Val {
+        self.w.define(value.ty, format_args!(r#"call {} asm "", "=v,0"({value})"#, value.ty))
     }
 
     /// The approximate instructions flush subnormals whatever the wave's mode.

@@ -112,6 +112,21 @@ fn each_chip_uses_its_own_instructions() {
 
 #[test]
 #[ignore = "needs ROCm"]
+fn llvm_is_kept_from_its_wrong_rewrites() {
+    assert_instructions(
+        &CHIPS,
+        &[
+            ("mul.rn.f32 x, a, b; cvt.rn.f16.f32 h, x; mov.b32 x, {h, h}", "v_mul_f32 v_cvt_f16_f32 !_mix"),
+            ("vmax4.s32.s32.s32 x, a.b1437, b.b7762, c", "v_max_i !_sdwa"),
+            ("atom.acq_rel.sys.global.add.u32 x, [p+4], 0", "global_atomic_add !global_atomic_or"),
+            ("atom.acquire.gpu.global.add.u32 x, [p+4], 0", "global_atomic_add !global_atomic_or"),
+            ("atom.relaxed.gpu.global.add.u32 x, [p+4], 0", "!global_atomic_or"),
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs ROCm"]
 fn atomics_become_loops_only_where_they_may_be_lost() {
     let (device, system) = ("atom.global.or.b32 x, [p+4], a", "atom.global.sys.or.b32 x, [p+4], a");
     let guarded = [(device, "global_atomic_or"), (device, "cmpswap"), (system, "cmpswap")];

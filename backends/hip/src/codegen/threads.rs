@@ -82,8 +82,14 @@ impl Body<'_> {
         self.w.line(format_args!(r#"fence syncscope("wavefront") acquire"#));
     }
 
+    /// AMD builds ROCm 6.3 on an LLVM that is older than `llvm.readsteadycounter`.
     pub fn clock(&mut self) -> Val {
-        let ticks = self.w.call(Ty::I64, "llvm.readsteadycounter", &[], "");
+        const GET_REALTIME: u64 = 131;
+        let ticks = if self.chip.reads_time_by_message() {
+            self.w.call(Ty::I64, "llvm.amdgcn.s.sendmsg.rtn.i64", &[Ty::I32.constant(GET_REALTIME)], "")
+        } else {
+            self.w.call(Ty::I64, "llvm.amdgcn.s.memrealtime", &[], "")
+        };
         self.w.op_constant("mul", ticks, self.chip.nanoseconds_per_tick())
     }
 }

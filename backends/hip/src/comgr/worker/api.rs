@@ -132,7 +132,10 @@ impl Comgr {
         let Self { api, actions } = self;
         let version = CString::new(format!("-mcode-object-version={CODE_OBJECT_VERSION}")).expect("it has no NUL");
         // A kernel owns all of its block's shared memory from address 0, so LLVM must keep nothing there.
-        let options = [c"-O3", &version, c"-mllvm", c"-disable-promote-alloca-to-lds"];
+        let keep_out_of_lds = c"-disable-promote-alloca-to-lds";
+        // LLVM 19 swaps the operands of an SDWA instruction but not their selectors, and so merges unlike ones.
+        let no_sdwa = c"-amdgpu-sdwa-peephole=0";
+        let options = [c"-O3", &version, c"-mllvm", keep_out_of_lds, c"-mllvm", no_sdwa];
 
         // SAFETY: every handle is alive and of the right kind, and each pointer comes with its length or a NUL.
         unsafe {
