@@ -142,7 +142,7 @@ impl Driver {
     /// Shared virtual memory: the host's own pages, which are registered or managed.
     ///
     /// # Safety
-    /// As for [`Memory::share`].
+    /// As for [`Memory::share_as_host_has`].
     unsafe fn share(&self, request: &Svm, attributes: &[SvmAttribute]) -> Result<(), Errno> {
         const SET_ATTRIBUTES: u32 = 0;
         const ACCESS: u32 = 2;
@@ -158,7 +158,7 @@ impl Driver {
         for attribute in attributes {
             match attribute.kind {
                 // SAFETY: the caller vouches for the addresses.
-                ACCESS | ACCESS_IN_PLACE => unsafe { memory.share(gpu(attribute.value)?, addresses.clone()) },
+                ACCESS | ACCESS_IN_PLACE => unsafe { memory.share_as_host_has(gpu(attribute.value)?, &addresses)? },
                 NO_ACCESS => memory.revoke(gpu(attribute.value)?, addresses.clone()),
                 // Where pages should lie and how they are cached.
                 ..=LAST_ATTRIBUTE => {}

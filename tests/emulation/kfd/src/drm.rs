@@ -45,6 +45,7 @@ struct ImportResult {
 
 pub fn open_render_node(minor: usize) -> Result<c_int, Errno> {
     let gpu = Gpu::with_render_minor(minor).ok_or(libc::ENOENT)?;
+    SETTINGS.allow(&format!("/dev/dri/renderD{minor}"))?;
     DRIVER.open().inspect(|&file| _ = RENDER_NODES.lock().insert(file, gpu))
 }
 

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -139,18 +139,27 @@ impl Memory {
         // SAFETY: the caller has reserved the addresses, which then hold the buffer.
         unsafe {
             self.show_to_host(buffer.file_offset + offset, &addresses)?;
-            self.share(gpu, addresses);
         }
+        self.tables[gpu.index()].0.insert(addresses, true);
         Ok(())
     }
 
-    /// Lets a GPU use pages of the host.
+    /// Lets a GPU use pages of the host. As in Linux, it may write only those that the host may.
     ///
     /// # Safety
     /// The pages stay for as long as the GPU uses them. Linux would notice their removal, and we cannot: a stray
     /// access after it is a segmentation fault, and not the GPU's memory fault.
-    pub unsafe fn share(&mut self, gpu: Gpu, addresses: Range<u64>) {
-        self.tables[gpu.index()].0.insert(addresses, true);
+    pub unsafe fn share_as_host_has(&mut self, gpu: Gpu, addresses: &Range<u64>) -> Result<(), Errno> {
+        let part = |line: &str| {
+            let (start, (end, access)) =
+                line.split_once('-').and_then(|(start, rest)| Some((start, rest.split_once(' ')?)))?;
+            let [start, end] = [start, end].map(|digits| u64::from_str_radix(digits, 16).ok());
+            let part = start?.max(addresses.start)..end?.min(addresses.end);
+            (!part.is_empty() && access.starts_with('r')).then(|| (part, access.starts_with("rw")))
+        };
+        let maps = fs::read("/proc/self/maps").map_err(errno)?;
+        self.tables[gpu.index()].0.extend(String::from_utf8_lossy(&maps).lines().filter_map(part));
+        Ok(())
     }
 
     pub fn revoke(&mut self, gpu: Gpu, addresses: Range<u64>) {

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use crate::driver::DRIVER;
+use crate::settings::SETTINGS;
 use crate::{Errno, drm, topology};
 
 const TOPOLOGY: [&str; 2] = ["/sys/devices/virtual/kfd/kfd/topology", "/sys/class/kfd/kfd/topology"];
@@ -45,15 +46,23 @@ fn redirected(path: &CStr) -> Cow<'_, CStr> {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
     // SAFETY: the caller passes a C string.
-    let name = unsafe { CStr::from_ptr(path) }.to_str().unwrap_or_default();
+    let path = redirected(unsafe { CStr::from_ptr(path) });
+    let (name, path) = (path.to_str().unwrap_or_default(), path.as_ptr());
     if name == "/dev/kfd" {
-        returned(DRIVER.open().inspect(|&file| DEVICE_FILE.store(file, Ordering::Relaxed)))
+        let opened = SETTINGS.allow(name).and_then(|()| DRIVER.open());
+        returned(opened.inspect(|&file| DEVICE_FILE.store(file, Ordering::Relaxed)))
     } else if let Some(Ok(minor)) = name.strip_prefix("/dev/dri/renderD").map(str::parse) {
         returned(drm::open_render_node(minor))
     } else {
         // SAFETY: this is the type of `open`, and the arguments are the caller's.
         unsafe { next!(c"open" as unsafe extern "C" fn(*const c_char, c_int, ...) -> c_int)(path, flags, mode) }
     }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+    // SAFETY: the two are one function on x86-64.
+    unsafe { open(path, flags, mode) }
 }
 
 #[unsafe(no_mangle)]

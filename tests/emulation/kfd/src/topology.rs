@@ -163,7 +163,7 @@ impl Tree {
                 ("cu_per_simd_array", COMPUTE_UNITS / SHADER_ENGINES),
                 ("simd_per_cu", model.simds_per_unit),
                 ("max_slots_scratch_cu", 32),
-                ("gfx_target_version", model.target_version),
+                ("gfx_target_version", SETTINGS.claimed_target.unwrap_or(model.target_version)),
                 ("vendor_id", 0x1002),
                 ("device_id", model.pci_device),
                 ("location_id", node << 8),

@@ -1,5 +1,6 @@
 //! Has threads sleep while they wait for a GPU. HIP spins by default, which would slow the interpreter that it waits for.
 
+use std::mem::ManuallyDrop;
 use std::sync::LazyLock;
 
 use libloading::os::unix::{Library, RTLD_LAZY};
@@ -15,7 +16,7 @@ static WAIT: LazyLock<Wait> = LazyLock::new(|| {
     // SAFETY: the library is loaded already, and our handle keeps it so. The HSA specification gives the type.
     let found = unsafe {
         Library::open(Some("libhsa-runtime64.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD)
-            .and_then(|library| Box::leak(Box::new(library)).get::<Wait>(b"hsa_signal_wait_scacquire\0"))
+            .and_then(|library| ManuallyDrop::new(library).get::<Wait>(b"hsa_signal_wait_scacquire\0"))
     };
     *found.unwrap_or_else(|error| fatal!("{error}"))
 });
