@@ -8,13 +8,16 @@ use crate::support::*;
 const MESSAGES: &str = include_str!("messages.ptx");
 
 pub fn tests() -> Vec<Test> {
+    let null_test = |test: Test| {
+        test.left_out_on(&[Backend::LevelZero], "an Intel GPU may ignore an illegal address, and so may its compiler")
+    };
     vec![
         our_test(a_wild_access_is_sticky_in_its_own_context)
-            .left_out_on(&[Backend::LevelZero], "an illegal address loses the whole device")
+            .left_out_on(&Backend::GPUS, "an illegal address loses the whole device")
             .check(|printed| assert_one_line(&printed.stderr, &["multiply_add", "illegal address"])),
         test(every_way_of_waiting_reports_a_fault),
-        test(a_null_that_the_compiler_can_see_still_faults)
-            .left_out_on(&[Backend::LevelZero], "an Intel GPU may ignore an illegal address, and so may its compiler"),
+        null_test(test(a_store_to_a_null_that_the_compiler_can_see_still_faults)),
+        null_test(test(a_load_from_a_null_that_the_compiler_can_see_still_faults)),
         needs_faults(test(a_wild_wide_store_holds_up_no_other_stream)),
         test(a_reset_clears_a_fault),
         test(a_trap_fails_the_launch),
@@ -66,42 +69,54 @@ fn a_wild_access_is_sticky_in_its_own_context() {
     assert_eq!(sound_value.read::<u32>(), [2]);
 }
 
+/// Each takes a stream, an event at its end, and a word.
+pub const WAITS: [fn(u64, u64, Buffer) -> Status; 6] = [
+    |stream, _, _| cu!(cuStreamSynchronize(stream)),
+    |_, event, _| cu!(cuEventSynchronize(event)),
+    |_, _, value| cu!(cuMemcpyDtoH_v2(&mut 0u32, value.address, 4)),
+    |_, _, value| cu!(cuMemFree_v2(value.address)),
+    |stream, _, _| until_ready(|| cu!(cuStreamQuery(stream))),
+    |stream, _, _| {
+        // The fault may have been noticed already.
+        let _ = cu!(cuStreamDestroy_v2(stream));
+        synchronize()
+    },
+];
+
+pub fn assert_wait_reports(way: usize, queue_fault: fn(u64) -> Status) {
+    let _context = Context::new();
+    let (stream, event, value) = (get!(u64, cuStreamCreate(0)), get!(u64, cuEventCreate(0)), Buffer::zeroed(4));
+    let fault = queue_fault(stream);
+    let recorded = cu!(cuEventRecord(event, stream));
+    // A GPU reports a fault as it happens.
+    assert!(recorded == Status::SUCCESS || recorded == fault && Backend::current().is_some_and(Backend::is_gpu));
+    assert_eq!(WAITS[way](stream, event, value), fault, "way {way}");
+}
+
 fn every_way_of_waiting_reports_a_fault() {
-    let waits: [fn(u64, u64, Buffer) -> Status; 6] = [
-        |stream, _, _| cu!(cuStreamSynchronize(stream)),
-        |_, event, _| cu!(cuEventSynchronize(event)),
-        |_, _, value| cu!(cuMemcpyDtoH_v2(&mut 0u32, value.address, 4)),
-        |_, _, value| cu!(cuMemFree_v2(value.address)),
-        |stream, _, _| until_ready(|| cu!(cuStreamQuery(stream))),
-        |stream, _, _| {
-            // The fault may have been noticed already.
-            let _ = cu!(cuStreamDestroy_v2(stream));
-            synchronize()
-        },
-    ];
-    for (index, wait) in waits.into_iter().enumerate() {
-        let _context = Context::new();
-        let (stream, event, value) = (get!(u64, cuStreamCreate(0)), get!(u64, cuEventCreate(0)), Buffer::zeroed(4));
-        let fault = queue_fault(stream);
-        ok!(cuEventRecord(event, stream));
-        assert_eq!(wait(stream, event, value), fault, "way {index}");
-    }
+    (0..WAITS.len()).for_each(|way| assert_wait_reports(way, queue_fault));
 }
 
 fn until_ready(query: impl Fn() -> Status) -> Status {
     std::iter::repeat_with(query).find(|&status| status != Status::NOT_READY).unwrap()
 }
 
-fn a_null_that_the_compiler_can_see_still_faults() {
-    for access in ["st.global.u32 [null], 1;", "ld.global.u32 r, [null]; st.global.u32 [out], r;"] {
-        let _context = Context::new();
-        let module = Module::new(format!(
-            ".version 8.0 .target sm_86 .address_size 64 .global .u32 out;
-             .entry touch() {{ .reg .u64 null; .reg .u32 r; mov.u64 null, 0; {access} }}"
-        ));
-        assert_eq!(module.function("touch").launch(ONE, ONE, 0, 0, &[]), Status::SUCCESS);
-        assert_eq!(synchronize(), Status::ILLEGAL_ADDRESS, "{access}");
-    }
+fn assert_null_faults(access: &str) {
+    let _context = Context::new();
+    let module = Module::new(format!(
+        ".version 8.0 .target sm_86 .address_size 64 .global .u32 out;
+         .entry touch() {{ .reg .u64 null; .reg .u32 r; mov.u64 null, 0; {access} }}"
+    ));
+    assert_eq!(module.function("touch").launch(ONE, ONE, 0, 0, &[]), Status::SUCCESS);
+    assert_eq!(synchronize(), Status::ILLEGAL_ADDRESS);
+}
+
+fn a_store_to_a_null_that_the_compiler_can_see_still_faults() {
+    assert_null_faults("st.global.u32 [null], 1;");
+}
+
+fn a_load_from_a_null_that_the_compiler_can_see_still_faults() {
+    assert_null_faults("ld.global.u32 r, [null]; st.global.u32 [out], r;");
 }
 
 fn a_wild_wide_store_holds_up_no_other_stream() {
@@ -118,10 +133,13 @@ fn a_wild_wide_store_holds_up_no_other_stream() {
     let (publish, sound) = (module.function("publish"), Buffer::zeroed(16 * BLOCKS as usize));
     let [first, second] = [(); 2].map(|()| get!(u64, cuStreamCreate(NON_BLOCKING)));
     let faulted = get!(u64, cuEventCreate(0));
+    // Or the fault might be reported before all of this is queued.
+    let held = hold(first);
     assert_eq!(publish.launch(ONE, ONE, 0, first, &[&wild(0).argument()]), Status::SUCCESS);
     ok!(cuEventRecord(faulted, first));
     ok!(cuStreamWaitEvent(second, faulted, 0));
     assert_eq!(publish.launch([BLOCKS, 1, 1], ONE, 0, second, &[&sound.argument()]), Status::SUCCESS);
+    drop(held);
     assert_eq!(synchronize(), illegal_address());
 }
 
@@ -161,8 +179,12 @@ fn the_stack_limit_bounds_alloca() {
         synchronize()
     };
     assert_eq!(take(16 << 10), Status::SUCCESS);
-    ok!(cuCtxSetLimit(STACK_SIZE, 512 << 10));
-    assert_eq!(take(256 << 10), Status::SUCCESS);
+    // An AMD GPU has 120 KiB for a thread.
+    let (most, large) =
+        if Backend::current() == Some(Backend::Hip) { (120 << 10, 100 << 10) } else { (512 << 10, 512u32 << 10) };
+    fails!(INVALID_VALUE, cuCtxSetLimit(STACK_SIZE, most + 16u32));
+    ok!(cuCtxSetLimit(STACK_SIZE, large));
+    assert_eq!(take(large / 2), Status::SUCCESS);
     ok!(cuCtxSetLimit(STACK_SIZE, 40_000));
     assert_eq!([take(40_000), take(40_100)], [Status::SUCCESS, Status::HARDWARE_STACK_ERROR]);
 }

@@ -191,11 +191,14 @@ impl<R: Runtime> Gpu<R> {
         while is_in_use(&streams) && Instant::now() < deadline {
             thread::sleep(NAP);
         }
-        if gives_back && streams.device.is_idle() && !is_in_use(&streams) {
-            streams.release_all();
-        } else {
-            mem::forget(streams);
+        let is_quiet = streams.device.is_idle() && !is_in_use(&streams);
+        if is_quiet && gives_back {
+            return streams.release_all();
         }
+        if is_quiet && streams.device.runtime.minds_leaks() {
+            streams.device.release_own();
+        }
+        mem::forget(streams);
     }
 }
 

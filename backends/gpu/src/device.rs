@@ -54,8 +54,8 @@ pub struct Device<R: Runtime> {
 impl<R: Runtime> Device<R> {
     pub fn new(runtime: R) -> Self {
         Self {
+            memory: Memory::new(&runtime),
             runtime: Arc::new(runtime),
-            memory: Memory::default(),
             kernels: HashMap::new(),
             times: HashMap::new(),
             failure: None,
@@ -134,9 +134,17 @@ impl<R: Runtime> Device<R> {
         Fault { kind, kernel: kernel.map_or("(unloaded)", |(_, kernel)| &kernel.name).into(), line }
     }
 
+    /// Gives back all that the program does not hold. The device is idle.
+    pub fn release_own(&mut self) {
+        self.anchor = None;
+        mem::take(&mut self.idle_lanes).into_values().for_each(|lane| lane.release(&mut self.memory));
+        self.memory.take_unused().free(&*self.runtime);
+    }
+
     /// Gives everything back, and the runtime last. The device is idle.
-    pub fn release_all(self) {
-        drop((self.anchor, self.idle_lanes, self.kernels));
+    pub fn release_all(mut self) {
+        self.release_own();
+        drop(self.kernels);
         self.memory.release_all(&*self.runtime);
     }
 }

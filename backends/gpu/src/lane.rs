@@ -76,6 +76,10 @@ impl<R: Runtime> Lane<R> {
         Ok(lane)
     }
 
+    pub fn release(self, memory: &mut Memory) {
+        memory.recycle(self.status);
+    }
+
     fn status_word(&self) -> &AtomicU64 {
         // SAFETY: the buffer is aligned host memory that the lane owns, and kernels use the word atomically.
         unsafe { AtomicU64::from_ptr(pointer(self.status.address)) }

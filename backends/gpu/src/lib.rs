@@ -28,6 +28,7 @@ mod transfer;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backend::Gpu;
+pub use memory::pointer;
 pub use runtime::{Dispatch, Pitched, Result, Runtime};
 pub use self_test::self_test;
 

@@ -4,6 +4,8 @@
 //! frees. So memory is first only *doomed*, and goes back when the device is idle.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{mem, ptr};
 
 use cutover_core::backend::{BackendError, MemoryKind};
@@ -53,6 +55,8 @@ pub struct Memory {
     live: BTreeMap<u64, Allocation>,
     /// Those of the program's that are not plain device memory.
     remote: HashSet<u64>,
+    /// Their number, with those of the devices whose allocations this one reaches.
+    remote_count: Arc<AtomicUsize>,
     /// Staging buffers that are not in use, by size.
     spares: HashMap<u64, Vec<u64>>,
     spare_bytes: u64,
@@ -60,22 +64,28 @@ pub struct Memory {
 }
 
 impl Memory {
+    pub fn new(runtime: &impl Runtime) -> Self {
+        Self { remote_count: runtime.remote_allocations(), ..Self::default() }
+    }
+
     /// Notes an allocation of the program's. Registered memory has no `kind`.
     pub fn insert(&mut self, address: u64, bytes: u64, kind: Option<MemoryKind>) {
         self.live.insert(address, Allocation { bytes, kind });
-        if kind != Some(MemoryKind::Device) {
-            self.remote.insert(address);
+        if kind != Some(MemoryKind::Device) && self.remote.insert(address) {
+            self.remote_count.fetch_add(1, Ordering::Relaxed);
         }
     }
 
     /// Whether the program has pinned, registered or managed memory.
     pub fn has_remote(&self) -> bool {
-        !self.remote.is_empty()
+        self.remote_count.load(Ordering::Relaxed) > 0
     }
 
     /// Forgets an allocation, and dooms it unless it is registered memory.
     pub fn remove(&mut self, address: u64) {
-        self.remote.remove(&address);
+        if self.remote.remove(&address) {
+            self.remote_count.fetch_sub(1, Ordering::Relaxed);
+        }
         if let Some(Allocation { bytes, kind: Some(kind) }) = self.live.remove(&address) {
             self.doomed.allocations.push((address, kind));
             self.doomed.bytes += bytes;

@@ -1,6 +1,9 @@
 //! The vendor's part of a backend.
 
-use cutover_core::backend::{Access, BackendError, MemoryKind, Properties, VirtualMemory};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use cutover_core::backend::{Access, BackendError, MemoryKind, Properties, Transfer, VirtualMemory};
 use cutover_core::ir::simt;
 
 /// What a runtime's calls return.
@@ -36,14 +39,16 @@ pub struct Dispatch<'a> {
 /// One device of a vendor's runtime.
 ///
 /// - **Threads.** Any thread may call, so a runtime with a current device sets it in each call. Calls that take a
-///   stream are made under a lock, and must only queue work: they never wait for the device.
+///   stream are made under a lock, and must only queue work: they never wait for the device, but see
+///   [`Self::would_wait`].
 /// - **Addresses** are in memory from [`Self::allocate`], [`Self::register`] or [`Self::virtual_memory`], and never
 ///   pageable. A range may run across adjacent mappings. No size is zero, and the ends of a copy do not overlap.
 /// - **Order.** A stream's work starts unasked, and runs in order. An event is reached when the work before it has
 ///   finished and what that wrote is visible to the host and to other streams. A stream is only ever made to wait for
 ///   an event that has been recorded, so streams can share the hardware's queues.
 /// - **Handles** are given back by dropping them. That happens once no queued work uses them, a function before its
-///   module, and all before the runtime. At exit they are forgotten, unless [`Self::is_checked_for_leaks`].
+///   module, and all before the runtime. At exit they are forgotten, but see [`Self::is_checked_for_leaks`] and
+///   [`Self::minds_leaks`].
 /// - **Errors.** Lack of memory is [`BackendError::OutOfMemory`], a compiler's log is [`BackendError::Compile`], and
 ///   the vendor's other failures are [`BackendError::Vendor`]. The device has failed for good after any error of
 ///   [`Self::record`], [`Self::hold`], [`Self::is_reached`] or [`Self::wait`], and after one of any call whose code
@@ -74,6 +79,12 @@ pub unsafe trait Runtime: Send + Sync + 'static {
         false
     }
 
+    /// Whether users would hear of the streams, events and staging buffers that are left at exit. An idle device then
+    /// gives those back, but not what the program still holds.
+    fn minds_leaks(&self) -> bool {
+        false
+    }
+
     /// Allocates memory with any contents, aligned to 256 bytes or more. Kernels can reach all of it through pointers.
     /// Host memory is coherent: a running kernel and the host see each other's stores at system scope.
     fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64>;
@@ -92,6 +103,21 @@ pub unsafe trait Runtime: Send + Sync + 'static {
     /// Its virtual memory management, if it has any.
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
         None
+    }
+
+    /// Counts the program's pinned, registered and managed allocations. Devices that reach each other's share one.
+    fn remote_allocations(&self) -> Arc<AtomicUsize> {
+        Arc::default()
+    }
+
+    /// Whether its calls for a transfer might wait for their stream. Each piece is then held until that is idle.
+    fn would_wait(&self, _transfer: &Transfer) -> bool {
+        false
+    }
+
+    /// Whether an address is in another GPU's memory, which only [`Self::copy`] reaches.
+    fn is_foreign(&self, _address: u64) -> bool {
+        false
     }
 
     /// Makes a stream. An `urgent` one should not share a hardware queue with those that are not: it also clears

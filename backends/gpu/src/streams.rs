@@ -94,7 +94,9 @@ impl<R: Runtime> Streams<R> {
 
     pub fn submit(&mut self, id: StreamId, command: Command) -> Result<()> {
         let step = match command {
-            Command::Transfer(transfer) => self.device.check().map(|()| Step::Transfer(Piecemeal::new(transfer)))?,
+            Command::Transfer(transfer) => {
+                self.device.check().map(|()| Step::Transfer(Piecemeal::new(transfer, &*self.device.runtime)))?
+            }
             Command::Launch(launch) => {
                 self.device.check().and(self.kernel(launch.code)).map(|kernel| Step::Launch(kernel, launch))?
             }

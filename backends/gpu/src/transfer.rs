@@ -26,11 +26,17 @@ pub struct Piecemeal {
     sent: u64,
     /// How many a download has given its sink.
     delivered: u64,
+    /// Whether its rows are in another GPU's memory.
+    is_foreign: bool,
+    runtime_would_wait: bool,
 }
 
 impl Piecemeal {
-    pub fn new(transfer: Transfer) -> Self {
-        Self { transfer, sent: 0, delivered: 0 }
+    pub fn new(transfer: Transfer, runtime: &impl Runtime) -> Self {
+        let is_foreign = runtime.is_foreign(transfer.rows().start);
+        let is_store = !is_foreign && matches!(transfer, Transfer::Upload { to, .. } if is_word(to));
+        let runtime_would_wait = !is_store && runtime.would_wait(&transfer);
+        Self { transfer, sent: 0, delivered: 0, is_foreign, runtime_would_wait }
     }
 
     fn is_sent(&self) -> bool {
@@ -43,9 +49,10 @@ impl Piecemeal {
     }
 
     /// Whether the stream's work must finish before it can go on. That may change the bytes that an upload reads, or
-    /// bring the last of a download's.
+    /// bring the last of a download's. Or the runtime would wait for it, under the lock.
     pub fn needs_idle_stream(&self) -> bool {
         match &self.transfer {
+            _ if self.runtime_would_wait => true,
             Transfer::Upload { from, .. } => self.sent == 0 && !from.is_private(),
             _ => self.is_sent(),
         }
@@ -58,6 +65,9 @@ impl Piecemeal {
         let direct = start..start + (rows.bytes() - start).min(slice_bytes.saturating_mul(PIECE_SLICES));
         let staged = start..direct.end.min(start + STAGED_BYTES);
         self.sent = match self.transfer {
+            Transfer::Upload { to, ref from } if is_word(to) && !self.is_foreign => {
+                port.runtime.store(port.stream(), to.start, from.read(0, to.width as usize)).map(|()| to.width)?
+            }
             Transfer::Upload { to, ref from } => upload(port, to, &**from, staged.clone()).map(|()| staged.end)?,
             Transfer::Download { from, .. } => {
                 let address = port.stage(staged.end - start)?;
@@ -75,6 +85,13 @@ impl Piecemeal {
             }
             Transfer::Copy { to, from } => {
                 copy(port, [to, from].map(End::Rows), rows, direct.clone()).map(|()| direct.end)?
+            }
+            Transfer::Fill { to, pattern, width } if self.is_foreign => {
+                let pattern = &pattern.to_le_bytes()[..width.into()];
+                let repeat =
+                    |staging: &mut [u8]| staging.chunks_mut(pattern.len()).for_each(|one| one.copy_from_slice(pattern));
+                let address = port.stage_with(staged.end - start, repeat)?;
+                copy(port, [End::Rows(to), End::Staged(address)], rows, staged.clone()).map(|()| staged.end)?
             }
             Transfer::Fill { to, pattern, width } => {
                 fill_slice(port, to, to.address(start), &pattern.to_le_bytes()[..width.into()])?;
@@ -94,10 +111,11 @@ impl Piecemeal {
     }
 }
 
+fn is_word(rows: Rows) -> bool {
+    rows.count() == 1 && matches!(rows.width, 4 | 8) && rows.start.is_multiple_of(rows.width)
+}
+
 fn upload<R: Runtime>(port: &mut Port<'_, R>, to: Rows, from: &dyn HostBuffer, offsets: Range<u64>) -> Result<()> {
-    if to.count() == 1 && matches!(to.width, 4 | 8) && to.start.is_multiple_of(to.width) {
-        return port.runtime.store(port.stream(), to.start, from.read(0, to.width as usize));
-    }
     let address = port.stage_with(offsets.end - offsets.start, |staging| {
         for (offset, part) in runs(to, offsets.clone()) {
             let bytes = from.read(offset, part.len());
@@ -158,7 +176,7 @@ fn copy_some_rows<R: Runtime>(
     width: u64,
     height: u64,
 ) -> Result<u64> {
-    if height == 1 || width > MAX_SIDE {
+    if height == 1 || width > MAX_SIDE || [to, from].iter().any(|end| port.runtime.is_foreign(end.start)) {
         return port.runtime.copy(port.stream(), to.start, from.start, width).map(|()| 1);
     }
     let height = height.min(MAX_SIDE);

@@ -6,7 +6,8 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
 use std::{env, ptr};
 
 use cutover_core::backend::{BackendError, VendorError};
@@ -26,12 +27,14 @@ pub(crate) use call;
 
 pub(crate) struct Hip {
     pub(crate) api: Api,
+    /// Every GPU reaches the host memory that any has allocated.
+    pub(crate) remote_allocations: Arc<AtomicUsize>,
     failure: OnceLock<VendorError>,
 }
 
 impl Hip {
     pub(crate) fn new(api: Api) -> &'static Self {
-        Box::leak(Box::new(Self { api, failure: OnceLock::new() }))
+        Box::leak(Box::new(Self { api, remote_allocations: Arc::default(), failure: OnceLock::new() }))
     }
 
     /// The installed one, once it has started and found a device.

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::error::Error as _;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -57,18 +58,18 @@ pub enum Error {
 impl Component {
     /// Opens the first that loads: in `ROCM_PATH`, on the loader's path, or in the usual folders. It is
     /// never unloaded, so its functions stay valid.
-    pub fn open(self) -> Result<&'static Library, Error> {
+    pub fn open(self) -> Result<ManuallyDrop<Library>, Error> {
         let chosen = env::var_os("ROCM_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
         self.open_in(&folders(chosen, USUAL_PARENT.as_ref()))
     }
 
-    fn open_in(self, folders: &[PathBuf]) -> Result<&'static Library, Error> {
+    fn open_in(self, folders: &[PathBuf]) -> Result<ManuallyDrop<Library>, Error> {
         let mut refusal = None;
         for path in folders.iter().flat_map(|folder| self.names.iter().map(|name| folder.join(name))) {
             // SAFETY: the user or the system vouches that this is ROCm, whose initialisers set up only its
             // own state.
             match unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) } {
-                Ok(library) => return Ok(Box::leak(Box::new(library))),
+                Ok(library) => return Ok(ManuallyDrop::new(library)),
                 Err(error) => refusal = refusal.or_else(|| explain(path, error.source().unwrap_or(&error).to_string())),
             }
         }

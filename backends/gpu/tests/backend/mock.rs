@@ -1,7 +1,7 @@
 //! A runtime over the interpreter. A missing wait shows, since work runs only when an event needs it.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{fmt, ptr, thread};
@@ -65,6 +65,9 @@ pub struct Machine {
     pub is_stuck: bool,
     pub is_checked_for_leaks: bool,
     pub drops_launches: bool,
+    pub remote_allocations: Arc<AtomicUsize>,
+    /// What the last launch was told.
+    pub reached_remote_memory: bool,
     /// How long each copy, fill and launch takes.
     pub step_ns: u64,
     pub calls: HashMap<&'static str, usize>,
@@ -230,6 +233,10 @@ unsafe impl Runtime for Mock {
         self.remote.get().is_checked_for_leaks
     }
 
+    fn remote_allocations(&self) -> Arc<AtomicUsize> {
+        self.remote.get().remote_allocations.clone()
+    }
+
     fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64> {
         let mut machine = self.call("allocate")?;
         let address = self.interpreter.value.allocate(bytes, kind)?;
@@ -284,6 +291,7 @@ unsafe impl Runtime for Mock {
     }
 
     fn launch(&self, stream: &Self::Stream, function: &Self::Function, dispatch: Dispatch<'_>) -> Result<()> {
+        self.remote.get().reached_remote_memory = dispatch.reaches_remote_memory;
         let Dispatch { grid, block, shared_bytes, cooperative, params, pin_params, .. } = dispatch;
         assert!(shared_bytes <= LIMITS.shared_bytes && block.iter().product::<u32>() <= FUNCTION_THREADS);
         let (pinned, bytes, (code, static_bytes)) = (pin_params()?, params.len(), function.value);

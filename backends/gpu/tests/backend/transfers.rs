@@ -4,8 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use cutover_core::backend::{Access, Backend, Command, MemoryKind, Rows, Transfer};
 use cutover_core::ir::Type;
+use cutover_gpu::Gpu;
 
 use crate::bench::{Bench, Pageable, STEP, launch};
+use crate::mock::{Mock, Remote};
 
 #[test]
 fn every_kind_of_memory_starts_as_zeros() {
@@ -136,4 +138,25 @@ fn memory_can_be_cleared_and_peeked_at_behind_a_kernel_that_does_not_end() {
     assert!(!bench.gpu.is_idle(bench.stream));
     bench.remote.get().is_stuck = false;
     bench.gpu.unregister(address);
+}
+
+#[test]
+fn a_launch_is_told_of_the_host_memory_that_any_related_device_has() {
+    let (bench, other) = (Bench::new(), Remote::default());
+    other.get().remote_allocations = bench.remote.get().remote_allocations.clone();
+    // SAFETY: it runs nothing.
+    let other = unsafe { Gpu::new(Mock::new(&other)) };
+    let (code, word) = (bench.compile(STEP), bench.allocate(4));
+    let is_told = || {
+        bench.submit(launch(code, word));
+        bench.word(word);
+        bench.remote.get().reached_remote_memory
+    };
+    assert_eq!([is_told(), is_told()], [false; 2], "staging buffers do not count");
+    for gpu in [&bench.gpu, &other] {
+        let pinned = gpu.allocate(4, MemoryKind::Host).unwrap();
+        assert!(is_told());
+        gpu.free(pinned);
+        assert!(!is_told());
+    }
 }

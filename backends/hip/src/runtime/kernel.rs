@@ -17,8 +17,8 @@ use cutover_gpu::{Dispatch, Result};
 use super::device::Device;
 use super::stream::Stream;
 use crate::api::{self, Status};
-use crate::codegen;
 use crate::library::call;
+use crate::{Chip, codegen};
 
 pub struct Module {
     device: Device,
@@ -30,17 +30,18 @@ pub struct Module {
 
 /// What the metadata says of a kernel.
 struct Signature {
-    /// `None` if it is not launched as ours are: with one argument, and no static shared memory.
+    /// `None` if it is not launched as ours are: with one argument, the chip's usual waves and no static shared memory.
     argument_bytes: Option<u32>,
     max_threads: u32,
 }
 
 impl Signature {
-    fn of(kernel: &Kernel<'_>) -> Self {
+    fn of(kernel: &Kernel<'_>, chip: Chip) -> Self {
+        let is_usual = kernel.shared_bytes == 0 && kernel.wave_size == chip.wave_lanes();
         let explicit: Vec<_> =
             kernel.arguments.iter().filter(|argument| !argument.kind.starts_with("hidden_")).collect();
         let argument_bytes = match explicit[..] {
-            [only] if only.offset == 0 && only.kind == "by_value" && kernel.shared_bytes == 0 => Some(only.bytes),
+            [only] if only.offset == 0 && only.kind == "by_value" && is_usual => Some(only.bytes),
             _ => None,
         };
         Self { argument_bytes, max_threads: kernel.max_threads }
@@ -52,11 +53,12 @@ fn refusal(status: Status, message: String) -> BackendError {
 }
 
 impl Module {
-    pub(super) fn load(device: Device, bytes: &[u8]) -> Result<Self> {
+    pub(super) fn load(device: Device, chip: Chip, bytes: &[u8]) -> Result<Self> {
         let file = MemFile::from(bytes);
         let object = CodeObject::parse(&file, &Limits::default());
         let object = object.map_err(|error| refusal(Status::INVALID_IMAGE, error.to_string()))?;
-        let signatures = object.kernels.iter().map(|kernel| (kernel.name.to_owned(), Signature::of(kernel))).collect();
+        let signatures =
+            object.kernels.iter().map(|kernel| (kernel.name.to_owned(), Signature::of(kernel, chip))).collect();
         let (mut raw, image) = (api::Module::NULL, Box::<[u8]>::from(bytes));
         // SAFETY: `raw` is writable. HIP takes the image's size from its headers, which have just been checked.
         device.enter(|hip| unsafe { call!(hip, hipModuleLoadData(&mut raw, image.as_ptr().cast())) })?;
@@ -69,7 +71,9 @@ impl Module {
         };
         let argument_bytes = codegen::Dispatch::argument_bytes(layout.param_bytes());
         if signature.argument_bytes != Some(argument_bytes) {
-            let wanted = format!("one argument of {argument_bytes} bytes, and no .group_segment_fixed_size");
+            let wanted = format!(
+                "one argument of {argument_bytes} bytes, the usual .wavefront_size and no .group_segment_fixed_size"
+            );
             return Err(refusal(Status::INVALID_IMAGE, format!("the code object's kernel {name} must have {wanted}")));
         }
         let mut raw = api::Function::NULL;
@@ -105,9 +109,7 @@ impl Function {
     /// A dispatch counts each axis in threads, in 32 bits. HIP 6 refuses a wider grid, and HIP 7 may run only a part
     /// of it. So such a grid becomes several dispatches, which is never needed for a cooperative one.
     pub(super) fn launch(&self, stream: &Stream, dispatch: &Dispatch<'_>) -> Result<()> {
-        let &Dispatch { grid, block, shared_bytes, .. } = dispatch;
-        // The caller does not know of the host memory that was allocated through other devices.
-        let reaches_remote_memory = dispatch.reaches_remote_memory || self.device.has_neighbours;
+        let &Dispatch { grid, block, shared_bytes, reaches_remote_memory, .. } = dispatch;
         let ([width, height, depth], [x, y, z]) = (grid, block);
         let widest = u32::MAX / x;
         (0..width).step_by(widest as usize).try_for_each(|first_block_x| {

@@ -1,6 +1,6 @@
 //! Allocations, registered memory and virtual memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -20,11 +20,18 @@ pub(super) struct Memory {
     errands: Errands,
     /// The start and size of HIP's reservation around each of ours.
     reservations: Mutex<HashMap<u64, (u64, u64)>>,
+    /// The end of each mapping, by its start.
+    mappings: Mutex<BTreeMap<u64, u64>>,
 }
 
 impl Memory {
     pub(super) fn new(device: Device) -> Result<Self> {
-        Ok(Self { device, errands: Errands::start(device)?, reservations: Mutex::default() })
+        Ok(Self {
+            device,
+            errands: Errands::start(device)?,
+            reservations: Mutex::default(),
+            mappings: Mutex::default(),
+        })
     }
 
     pub(super) fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64> {
@@ -82,12 +89,14 @@ impl Memory {
         self.register(address, 8, Access::ReadWrite).map(|()| self.unregister(address)).is_ok()
     }
 
-    fn location(&self) -> Location {
-        Location { kind: LocationType::DEVICE, id: self.device.ordinal }
+    /// How many of some bytes lie before the end of the mapping that they start in, if they start in one.
+    pub(super) fn within_mapping(&self, address: u64, bytes: u64) -> u64 {
+        let end = lock(&self.mappings).range(..=address).next_back().map(|(_, &end)| end);
+        end.filter(|&end| end > address).map_or(bytes, |end| bytes.min(end - address))
     }
 
-    fn reservations(&self) -> MutexGuard<'_, HashMap<u64, (u64, u64)>> {
-        self.reservations.lock().unwrap_or_else(PoisonError::into_inner)
+    fn location(&self) -> Location {
+        Location { kind: LocationType::DEVICE, id: self.device.ordinal }
     }
 
     fn reserve_anyhow(&self, bytes: u64, hint: u64) -> Result<u64> {
@@ -114,12 +123,12 @@ impl VirtualMemory for Memory {
             start = self.reserve_anyhow(bytes, 0)?;
         }
         let address = start.next_multiple_of(alignment);
-        self.reservations().insert(address, (start, bytes));
+        lock(&self.reservations).insert(address, (start, bytes));
         Ok(address)
     }
 
     fn unreserve(&self, address: u64, _bytes: u64) {
-        let whole = self.reservations().remove(&address);
+        let whole = lock(&self.reservations).remove(&address);
         if let Some((start, bytes)) = whole {
             self.free_reservation(start, bytes);
         }
@@ -141,8 +150,11 @@ impl VirtualMemory for Memory {
 
     fn map(&self, address: u64, bytes: u64, physical: PhysicalId) -> Result<()> {
         // SAFETY: the handle is live, and the range is reserved and not mapped.
-        self.errands
-            .run(move |hip| unsafe { call!(hip, hipMemMap(pointer(address), bytes as usize, 0, handle(physical), 0)) })
+        self.errands.run(move |hip| unsafe {
+            call!(hip, hipMemMap(pointer(address), bytes as usize, 0, handle(physical), 0))
+        })?;
+        lock(&self.mappings).insert(address, address + bytes);
+        Ok(())
     }
 
     fn protect(&self, address: u64, bytes: u64, access: Access) -> Result<()> {
@@ -153,9 +165,14 @@ impl VirtualMemory for Memory {
     }
 
     fn unmap(&self, address: u64, bytes: u64) {
+        lock(&self.mappings).remove(&address);
         // SAFETY: the range is one mapping.
         let _ = self.errands.run(move |hip| unsafe { call!(hip, hipMemUnmap(pointer(address), bytes as usize)) });
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn handle(physical: PhysicalId) -> api::Physical {

@@ -8,12 +8,14 @@ mod stream;
 mod tests;
 mod transfer;
 
-use std::ffi::{CStr, c_void};
-use std::{ptr, slice};
+use std::ffi::CStr;
+use std::slice;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
-use cutover_core::backend::{Access, BackendError, Limits, MemoryKind, Properties, VirtualMemory};
+use cutover_core::backend::{Access, BackendError, Limits, MemoryKind, Properties, Transfer, VirtualMemory};
 use cutover_core::ir::simt;
-use cutover_gpu::{Dispatch, Pitched, Result, Runtime};
+use cutover_gpu::{Dispatch, Pitched, Result, Runtime, pointer};
 use zerocopy::FromZeros;
 
 use self::device::Device;
@@ -87,10 +89,6 @@ fn text(field: &[u8]) -> String {
     CStr::from_bytes_until_nul(field).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn pointer(address: u64) -> *mut c_void {
-    ptr::with_exposed_provenance_mut(address as usize)
-}
-
 // SAFETY: HIP maps pinned and managed memory for the host at the address that it gives.
 unsafe impl Runtime for HipRuntime {
     type Stream = Stream;
@@ -104,6 +102,11 @@ unsafe impl Runtime for HipRuntime {
 
     fn hardware(&self) -> simt::Hardware {
         self.chip.hardware()
+    }
+
+    /// LeakSanitizer reports them, and so does Debian's build of ROCm 7.
+    fn minds_leaks(&self) -> bool {
+        true
     }
 
     fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64> {
@@ -126,20 +129,53 @@ unsafe impl Runtime for HipRuntime {
         self.has_virtual_memory.then_some(&self.memory)
     }
 
+    fn remote_allocations(&self) -> Arc<AtomicUsize> {
+        self.device.hip.remote_allocations.clone()
+    }
+
+    fn would_wait(&self, transfer: &Transfer) -> bool {
+        self.device.would_wait(transfer)
+    }
+
+    fn is_foreign(&self, address: u64) -> bool {
+        self.device.is_another_gpus(address)
+    }
+
     fn create_stream(&self, urgent: bool) -> Result<Stream> {
         Stream::new(self.device, urgent)
     }
 
     fn copy(&self, stream: &Stream, to: u64, from: u64, bytes: u64) -> Result<()> {
-        stream.copy(to, from, bytes)
+        let mut done = 0;
+        while done < bytes {
+            let part =
+                [to, from].into_iter().fold(bytes - done, |most, end| self.memory.within_mapping(end + done, most));
+            stream.copy(to + done, from + done, part)?;
+            done += part;
+        }
+        Ok(())
     }
 
     fn copy_rows(&self, stream: &Stream, to: Pitched, from: Pitched, width: u64, height: u64) -> Result<()> {
-        stream.copy_rows(to, from, width, height)
+        let is_whole = |end: Pitched| {
+            let span = (height - 1) * end.pitch + width;
+            end.pitch <= transfer::WIDEST_PITCH && self.memory.within_mapping(end.start, span) == span
+        };
+        if is_whole(to) && is_whole(from) {
+            return stream.copy_rows(to, from, width, height);
+        }
+        (0..height)
+            .try_for_each(|row| self.copy(stream, to.start + row * to.pitch, from.start + row * from.pitch, width))
     }
 
     fn fill(&self, stream: &Stream, to: u64, pattern: &[u8], count: u64) -> Result<()> {
-        stream.fill(to, pattern, count)
+        let (mut start, end) = (to, to + count * pattern.len() as u64);
+        while start < end {
+            let part = self.memory.within_mapping(start, end - start);
+            stream.fill(start, pattern, part / pattern.len() as u64)?;
+            start += part;
+        }
+        Ok(())
     }
 
     fn store(&self, stream: &Stream, to: u64, word: &[u8]) -> Result<()> {
@@ -177,7 +213,7 @@ unsafe impl Runtime for HipRuntime {
     }
 
     fn load(&self, bytes: &[u8]) -> Result<Module> {
-        Module::load(self.device, bytes)
+        Module::load(self.device, self.chip, bytes)
     }
 
     fn function(&self, module: &Module, name: &str, layout: simt::Layout) -> Result<Function> {

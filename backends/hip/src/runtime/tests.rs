@@ -1,13 +1,14 @@
 //! What cannot be provoked on the real HIP runtime, on tables of our own making. The API tests do the rest.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use super::*;
 use crate::api::{self, Api, Status};
 use crate::codegen;
+use crate::comgr::tests::comgr;
 use crate::library::{SystemEvent, claim};
 
 thread_local! {
@@ -81,7 +82,7 @@ fn an_unknown_chip_is_named_but_hides_no_other() {
 
 #[test]
 fn a_missing_function_is_named() {
-    let find = |name: &str| (name != "hipMemMap").then_some(pointer as *const c_void);
+    let find = |name: &str| (name != "hipMemMap").then_some(text as *const c_void);
     // SAFETY: there is no table to call.
     assert_eq!(unsafe { Api::bind(find) }.err(), Some("hipMemMap"));
 }
@@ -177,6 +178,25 @@ fn a_grid_too_wide_for_a_dispatch_is_split() {
         });
         assert_eq!(DISPATCHES.take(), expected.collect::<Vec<_>>());
     }
+}
+
+/// HIP would read past a short argument, and leave static shared memory out of its sum.
+#[test]
+#[ignore = "needs ROCm"]
+fn a_kernel_that_is_not_launched_as_ours_are_is_refused() {
+    let runtime = open_one(|_| {});
+    let [short, long] = ["", ".param .u64 p"]
+        .map(|params| codegen::tests::programs(runtime.chip, &format!(".entry k({params}) {{ ret; }}")));
+    let find = |name, programs: &[simt::Program], attribute| {
+        let text = codegen::write(&runtime.chip, programs, "", None).replace("nounwind", attribute);
+        let module = runtime.load(&comgr().compile(&runtime.chip, &text).unwrap()).unwrap();
+        code_of(runtime.function(&module, name, short[0].layout))
+    };
+    assert_eq!([find("k", &short, ""), find("other", &short, ""), find("k", &long, "")], [None, Some(500), Some(200)]);
+    for attribute in [r#""amdgpu-lds-size"="512""#, r#""target-features"="+wavefrontsize64""#] {
+        assert_eq!(find("k", &short, attribute), Some(200), "{attribute}");
+    }
+    assert_eq!(code_of(runtime.load(b".version 8.0")), Some(200));
 }
 
 /// Reports a fault as HSA does, once HIP has been entered.
