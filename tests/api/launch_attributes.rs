@@ -100,17 +100,19 @@ fn a_bad_event_stops_the_launch() {
 
 fn the_mode_sets_the_limit_on_shared_memory() {
     const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
+    const MOST_SHARED_BYTES: u32 = 97;
     const FUNCTIONS_MODE: u32 = 17;
     let [default, portable, non_portable] = [0, 1, 2];
 
     let _context = Context::new();
     let (function, out) = (Module::new(KERNELS).function("through_shared"), Buffer::zeroed(4));
+    let most = get!(u32, cuDeviceGetAttribute(MOST_SHARED_BYTES, 0)) >> 10;
     let fits = |mode, kibibytes: u32| {
         let config = Config { shared_bytes: kibibytes << 10, ..Config::new(SHARED_MEMORY_MODE, [mode, 0, 0]) };
         config.launch(function, &[&out.argument(), &(config.shared_bytes - 4).to_le_bytes()]) == Status::SUCCESS
     };
     assert_eq!(
-        [fits(default, 48), fits(non_portable, 98), fits(non_portable, 99), fits(5, 1)],
+        [fits(default, 48), fits(non_portable, most - 1), fits(non_portable, most), fits(5, 1)],
         [false, true, false, false]
     );
     assert_eq!(out.read::<u32>(), [42]);
@@ -120,7 +122,7 @@ fn the_mode_sets_the_limit_on_shared_memory() {
         [true, false, true, false]
     );
     ok!(cuFuncSetAttribute(function.0, FUNCTIONS_MODE, non_portable));
-    assert_eq!([fits(default, 98), fits(portable, 48)], [true, false]);
+    assert_eq!([fits(default, most - 1), fits(portable, 48)], [true, false]);
 }
 
 fn a_cluster_is_one_block() {

@@ -21,7 +21,7 @@ pub fn tests() -> Vec<Test> {
         test(a_functions_setting_comes_before_its_kernels),
         our_test(attributes_describe_the_kernel),
         our_test(occupancy_follows_the_device_limits)
-            .left_out_on(&[Backend::LevelZero], "its driver may keep fewer blocks alive"),
+            .left_out_on(&Backend::GPUS, "its driver may keep fewer blocks alive"),
     ]
 }
 

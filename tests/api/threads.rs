@@ -1,11 +1,11 @@
 //! The driver's life in a process: fork, exit, and threads that race each other.
 
-use std::ffi::c_void;
+use std::ffi::{CString, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Barrier, OnceLock, mpsc};
 use std::{mem, panic, process, ptr, thread};
 
-use cutover_tests::{Backend, Buffer, Context, Module, Status, Test, cu, ok, synchronize};
+use cutover_tests::{Backend, Buffer, Context, Function, Module, Status, Test, cu, ok, synchronize};
 
 use crate::callbacks::{hold, launch_host};
 use crate::process::run_a_kernel;
@@ -128,11 +128,20 @@ fn keep_busy() {
     let (sender, has_run) = mpsc::channel();
     thread::spawn(move || {
         let _context = Context::new();
-        loop {
-            let module = Module::new(KERNELS);
-            let status = module.function("empty").launch(ONE, ONE, 0, 0, &[]);
+        let image = CString::new(KERNELS).unwrap();
+        // A GPU's backend refuses all work once the process has begun to exit.
+        let goes_on = |status| {
+            let is_over = status == Status::DEINITIALIZED && Backend::current().is_some_and(Backend::is_gpu);
+            assert!(status == Status::SUCCESS || is_over, "{status:?}");
+            !is_over
+        };
+        let (mut module, mut function) = (0u64, 0u64);
+        while goes_on(cu!(cuModuleLoadData(&mut module, image.as_ptr())))
+            && goes_on(cu!(cuModuleGetFunction(&mut function, module, c"empty".as_ptr())))
+        {
+            let status = Function(function).launch(ONE, ONE, 0, 0, &[]);
             assert!([Status::SUCCESS, Status::DEINITIALIZED].contains(&status), "{status:?}");
-            ok!(cuModuleUnload(module.0));
+            goes_on(cu!(cuModuleUnload(module)));
             sender.send(()).ok();
         }
     });

@@ -51,7 +51,10 @@ void check_product() {
 }
 
 void check_large_buffer() {
-    const int words = 16384, bytes = words * sizeof(int);
+    int most;
+    CHECK(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+    EXPECT_EQ(most > 48 << 10, true);
+    const int bytes = most < 64 << 10 ? most : 64 << 10, words = bytes / sizeof(int);
     CHECK(cudaFuncSetAttribute(sum_large_buffer, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
     std::vector<int> wanted(128);
     for (int i = 0; i < words; i++) wanted[i % 128] += words - 1 - i;

@@ -1,5 +1,6 @@
 // A kernel's wild access is a sticky error, which the process outlives and a reset clears.
 // left out on level-zero: an illegal address is ignored, or loses the device for good
+// refused on hip: ROCm runs no more work for this process
 // stderr: illegal address
 // stderr: illegal address
 // stderr: illegal address

@@ -5,8 +5,8 @@
 //! ```
 //!
 //! Values are in the alphabetical order of their registers. One with a point or an exponent, `inf`
-//! or `nan` is a float of the register's width; as an output, `nan` stands for any NaN. The samples
-//! repeat over the lanes of one warp. A line that starts with `#` is a comment.
+//! or `nan` is a float of the register's width; as an output, `nan` stands for any NaN, in 16 bits
+//! an `f16`'s. The samples repeat over the lanes of one warp. A line that starts with `#` is a comment.
 
 use crate::snippet::{self, Register, Snippet};
 
@@ -30,6 +30,7 @@ impl<'a> Case<'a> {
         let Self { line, snippet: Snippet { code, .. }, samples } = self;
         let (inputs, outputs) = samples[lane % samples.len()];
         let right = fields(outputs, snippet::outputs(code)).zip(found).all(|(field, &found)| match field {
+            ("nan", Register { bits: 16, .. }) => found & 0x7fff > 0x7c00,
             ("nan", Register { bits: 32, .. }) => f32::from_bits(found as u32).is_nan(),
             ("nan", _) => f64::from_bits(found).is_nan(),
             _ => bits(field) == found,

@@ -17,7 +17,8 @@ pub fn tests() -> Vec<Test> {
         test(a_pointer_tells_its_mapping_and_reservation),
         our_test(memory_lives_while_it_is_mapped_or_retained),
         our_test(copies_need_access),
-        needs_faults(test(a_kernel_cannot_write_a_read_only_mapping)),
+        needs_faults(test(a_kernel_cannot_write_a_read_only_mapping))
+            .left_out_on(&[Backend::Hip], "ROCm makes every mapping writable"),
         needs_faults(test(a_kernel_cannot_use_an_unmapped_address)),
         test(queued_work_keeps_its_access_and_its_mapping),
         our_test(handles_are_not_open_files),
@@ -65,6 +66,8 @@ fn work_may_span_adjacent_mappings() {
     ok!(cuMemcpyDtoD_v2(across.address + 16, across.address + 8, 8));
     multiply_add(Module::new(KERNELS), 0, across, 2, 0);
     assert_eq!(across.read::<u32>(), [14, 14, 2, 4, 2, 4]);
+    ok!(cuMemsetD2D32_v2(across.address, 8, 5, 1, 3));
+    assert_eq!(across.read::<u32>(), [5, 14, 5, 4, 5, 4]);
     fails!(INVALID_VALUE, cuMemsetD8_v2(start, 0, 2 * UNIT + 1));
     ok!(cuMemUnmap(start, 2 * UNIT));
     ok!(cuMemAddressFree(start, 3 * UNIT));
