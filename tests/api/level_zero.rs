@@ -23,6 +23,8 @@ pub fn tests() -> Vec<Test> {
         no_device("DEFECT", "old-driver", "install 24.22 or later"),
         on("DEFECT", "unnumbered", test(a_driver_built_from_source_is_taken)),
         on("DEFECT", "compiler", test(the_build_log_reaches_the_jit_log)),
+        on("DEFECT", "simd16", test(a_kernel_that_was_built_with_fewer_lanes_is_refused)),
+        on("DEFECT", "large-registers", test(a_kernels_registers_limit_its_blocks)),
         on("DEFECT", "compiler", test(a_gpu_that_nobody_chose_is_passed_over_if_it_cannot_compile))
             .env("CUTOVER_BACKEND", "")
             .check(|printed| assert!(printed.stderr.contains("failed its self-test"), "{printed:?}")),
@@ -61,6 +63,21 @@ fn the_build_log_reaches_the_jit_log() {
     let failure = Module::load(KERNELS).err().unwrap();
     assert_eq!(failure.status, Status::INVALID_PTX);
     assert!(failure.log.contains("the emulated compiler was told to fail"), "{}", failure.log);
+}
+
+fn a_kernel_that_was_built_with_fewer_lanes_is_refused() {
+    let _context = Context::new();
+    assert!(Module::load(KERNELS).err().unwrap().log.contains("sub-groups of 16 in place of 32"));
+    assert_eq!(Module::new(KERNELS).function("empty").launch(ONE, ONE, 0, 0, &[]), Status::INVALID_PTX);
+}
+
+fn a_kernels_registers_limit_its_blocks() {
+    const MAX_THREADS: u32 = 0;
+    let _context = Context::new();
+    let empty = Module::new(KERNELS).function("empty");
+    assert_eq!(get!(i32, cuFuncGetAttribute(MAX_THREADS, empty.0)), 512);
+    let launch = |threads| empty.launch(ONE, [threads, 1, 1], 0, 0, &[]);
+    assert_eq!([512, 513].map(launch), [Status::SUCCESS, Status::LAUNCH_OUT_OF_RESOURCES]);
 }
 
 fn a_gpu_that_nobody_chose_is_passed_over_if_it_cannot_compile() {

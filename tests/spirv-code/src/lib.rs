@@ -20,6 +20,7 @@ const USUAL_BYTES: usize = 12 << 10;
 const USUAL_KERNELS: usize = 4;
 /// The kinds of shape that the backend builds for: one row, a fixed one, and any.
 const SHAPES: [[u32; 3]; 3] = [[0, 1, 1], [64, 2, 1], [0; 3]];
+const NARROW: &str = "not all have SIMD 32";
 const SPIRV: &str = "kernel.spv";
 const ZEBIN: &str = "kernel.bin";
 
@@ -134,7 +135,8 @@ impl Module {
         let text = String::from_utf8_lossy(&zebin);
         let widths: Vec<_> =
             text.lines().filter_map(|line| Some(line.trim().strip_prefix("simd_size:")?.trim())).collect();
-        ensure!(widths == vec!["32"; self.kernels], "its SIMD widths are {widths:?}");
+        ensure!(widths.len() == self.kernels, "{target:?} has {} kernels of {}", widths.len(), self.kernels);
+        ensure!(widths.iter().all(|&width| width == "32"), "{NARROW} for {target:?}: {widths:?}");
         Ok(())
     }
 
@@ -177,7 +179,16 @@ fn check_program(program: &Program, turn: Option<usize>, seen: &Mutex<HashSet<Ve
     module.validate()?;
     module.specialise(SHAPES[turn % SHAPES.len()])?;
     let targets = if all { &targets[..] } else { &targets[turn % targets.len()..][..1] };
-    targets.iter().try_for_each(|&target| module.compile(target, &target.options()))?;
+    for &target in targets {
+        match module.compile(target, &target.options()) {
+            // The older compiler gives up 32 lanes where it emulates many doubles, and the backend refuses that.
+            Err(error) if all && !target.has_doubles && error.to_string().starts_with(NARROW) => {
+                eprintln!("{error}, so the newest compiler is tried");
+                module.compile(Target { toolkit: Target::BATTLEMAGE.toolkit, ..target }, &target.options())?;
+            }
+            outcome => outcome?,
+        }
+    }
     Ok([valid, wanted.len() * targets.len()])
 }
 

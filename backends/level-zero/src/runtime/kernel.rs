@@ -10,6 +10,7 @@ use std::ptr::{self, null_mut};
 use std::sync::{Arc, Mutex};
 
 use cutover_core::backend::{BackendError, VendorError};
+use cutover_core::ir::WARP_LANES;
 use cutover_gpu::{Dispatch, Result};
 use level_zero_sys::*;
 
@@ -123,6 +124,8 @@ unsafe fn take_log(loader: &Loader, log: ze_module_build_log_handle_t) -> String
 struct Kernel {
     handle: Owned<_ze_kernel_handle_t>,
     _build: Arc<Build>,
+    /// Its registers may allow fewer than the device does.
+    most_threads: u32,
 }
 
 impl Kernel {
@@ -132,13 +135,22 @@ impl Kernel {
         let all_memory = ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE
             | ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST
             | ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED;
-        // SAFETY: the descriptor is whole, and by the rules of `Runtime` a function outlives its launches.
-        unsafe {
+        let mut built = structure!(ze_kernel_properties_t, ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES);
+        // SAFETY: the descriptors are whole, and by the rules of `Runtime` a function outlives its launches.
+        let handle = unsafe {
             let create = |made: &mut _| call!(loader, zeKernelCreate(build.get(), &description, made));
             let handle = Owned::new(loader.zeKernelDestroy, create)?;
             call!(loader, zeKernelSetIndirectAccess(handle.get(), all_memory))?;
-            Ok(Self { handle, _build: build })
+            call!(loader, zeKernelGetProperties(handle.get(), &mut built))?;
+            handle
+        };
+        // An old compiler gives 16 with no warning, where it emulates many operations on doubles.
+        let lanes = built.maxSubgroupSize;
+        if lanes as usize != WARP_LANES {
+            let cause = format!("Intel's compiler gave it sub-groups of {lanes} in place of 32: install a newer one");
+            return Err(BackendError::Compile(cause));
         }
+        Ok(Self { handle, _build: build, most_threads: built.maxNumSubgroups.saturating_mul(lanes) })
     }
 
     fn set(&mut self, loader: &Loader, threads: u32, arguments: &[Argument]) -> Result<()> {
@@ -185,6 +197,10 @@ impl Function {
             entry.insert(Kernel::new(self.module.device.loader, build, &self.name)?);
         }
         Ok(())
+    }
+
+    pub fn most_threads(&self) -> Option<u32> {
+        self.kernels.lock().unwrap().values().map(|kernel| kernel.most_threads).min()
     }
 
     /// Builds may differ in their registers, so this is the least of them.

@@ -162,6 +162,10 @@ unsafe impl Runtime for LevelZero {
         function.specialise(block)
     }
 
+    fn max_threads(&self, function: &Function) -> Option<u32> {
+        function.most_threads()
+    }
+
     fn resident_blocks(&self, function: &Function, threads: u32, shared_bytes: u32) -> Option<u32> {
         function.resident_blocks(threads, shared_bytes).ok()
     }

@@ -293,6 +293,8 @@ pub type ze_host_mem_alloc_desc_t = _ze_host_mem_alloc_desc_t;
 pub type ze_module_constants_t = _ze_module_constants_t;
 pub type ze_module_desc_t = _ze_module_desc_t;
 pub type ze_kernel_desc_t = _ze_kernel_desc_t;
+pub type ze_kernel_uuid_t = _ze_kernel_uuid_t;
+pub type ze_kernel_properties_t = _ze_kernel_properties_t;
 pub type ze_group_count_t = _ze_group_count_t;
 pub type ze_physical_mem_desc_t = _ze_physical_mem_desc_t;
 pub type ze_relaxed_allocation_limits_exp_desc_t = _ze_relaxed_allocation_limits_exp_desc_t;
@@ -752,6 +754,39 @@ pub type _ze_kernel_indirect_access_flag_t = ::core::ffi::c_uint;
 pub use self::_ze_kernel_indirect_access_flag_t as ze_kernel_indirect_access_flag_t;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct _ze_kernel_uuid_t {
+    pub kid: [u8; 16usize],
+    pub mid: [u8; 16usize],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_kernel_properties_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *mut ::core::ffi::c_void,
+    pub numKernelArgs: u32,
+    pub requiredGroupSizeX: u32,
+    pub requiredGroupSizeY: u32,
+    pub requiredGroupSizeZ: u32,
+    pub requiredNumSubGroups: u32,
+    pub requiredSubgroupSize: u32,
+    pub maxSubgroupSize: u32,
+    pub maxNumSubgroups: u32,
+    pub localMemSize: u32,
+    pub privateMemSize: u32,
+    pub spillMemSize: u32,
+    pub uuid: ze_kernel_uuid_t,
+}
+impl Default for _ze_kernel_properties_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct _ze_group_count_t {
     pub groupCountX: u32,
     pub groupCountY: u32,
@@ -1006,6 +1041,10 @@ pub struct Loader {
     ) -> ze_result_t,
     pub zeKernelSetIndirectAccess:
         unsafe extern "C" fn(hKernel: ze_kernel_handle_t, flags: ze_kernel_indirect_access_flags_t) -> ze_result_t,
+    pub zeKernelGetProperties: unsafe extern "C" fn(
+        hKernel: ze_kernel_handle_t,
+        pKernelProperties: *mut ze_kernel_properties_t,
+    ) -> ze_result_t,
     pub zeCommandListAppendLaunchKernel: unsafe extern "C" fn(
         hCommandList: ze_command_list_handle_t,
         hKernel: ze_kernel_handle_t,
@@ -1123,6 +1162,7 @@ impl Loader {
             unsafe { __library.get(b"zeKernelSuggestMaxCooperativeGroupCount\0") }.map(|sym| *sym)?;
         let zeKernelSetArgumentValue = unsafe { __library.get(b"zeKernelSetArgumentValue\0") }.map(|sym| *sym)?;
         let zeKernelSetIndirectAccess = unsafe { __library.get(b"zeKernelSetIndirectAccess\0") }.map(|sym| *sym)?;
+        let zeKernelGetProperties = unsafe { __library.get(b"zeKernelGetProperties\0") }.map(|sym| *sym)?;
         let zeCommandListAppendLaunchKernel =
             unsafe { __library.get(b"zeCommandListAppendLaunchKernel\0") }.map(|sym| *sym)?;
         let zeCommandListAppendLaunchCooperativeKernel =
@@ -1178,6 +1218,7 @@ impl Loader {
             zeKernelSuggestMaxCooperativeGroupCount,
             zeKernelSetArgumentValue,
             zeKernelSetIndirectAccess,
+            zeKernelGetProperties,
             zeCommandListAppendLaunchKernel,
             zeCommandListAppendLaunchCooperativeKernel,
             zeVirtualMemReserve,
@@ -1538,6 +1579,13 @@ impl Loader {
         flags: ze_kernel_indirect_access_flags_t,
     ) -> ze_result_t {
         unsafe { (self.zeKernelSetIndirectAccess)(hKernel, flags) }
+    }
+    pub unsafe fn zeKernelGetProperties(
+        &self,
+        hKernel: ze_kernel_handle_t,
+        pKernelProperties: *mut ze_kernel_properties_t,
+    ) -> ze_result_t {
+        unsafe { (self.zeKernelGetProperties)(hKernel, pKernelProperties) }
     }
     pub unsafe fn zeCommandListAppendLaunchKernel(
         &self,

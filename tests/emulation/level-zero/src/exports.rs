@@ -71,6 +71,7 @@ tables! {
     zeGetKernelProcAddrTable(_ze_kernel_dditable_t) {
         pfnCreate: kernels::create,
         pfnDestroy: kernels::destroy,
+        pfnGetProperties: kernels::properties,
         pfnSetGroupSize: kernels::set_group_size,
         pfnSetArgumentValue: kernels::set_argument,
         pfnSetIndirectAccess: kernels::set_indirect_access,

@@ -150,9 +150,20 @@ pub extern "C" fn destroy(kernel: Handle) -> Outcome {
     KERNELS.lock().unwrap().remove(kernel).map(drop)
 }
 
+fn most_threads() -> u32 {
+    if settings::has(Defect::LargeRegisters) { device::GROUP_SIZE / 2 } else { device::GROUP_SIZE }
+}
+
+pub extern "C" fn properties(kernel: Handle, properties: &mut ze_kernel_properties_t) -> Outcome {
+    KERNELS.lock().unwrap().get(kernel)?;
+    properties.maxSubgroupSize = if settings::has(Defect::Simd16) { 16 } else { 32 };
+    properties.maxNumSubgroups = most_threads() / properties.maxSubgroupSize;
+    Ok(())
+}
+
 pub extern "C" fn set_group_size(kernel: Handle, x: u32, y: u32, z: u32) -> Outcome {
     let size = x.saturating_mul(y).saturating_mul(z);
-    require!((1..=device::GROUP_SIZE).contains(&size), "a work-group has {size} items");
+    require!((1..=most_threads()).contains(&size), "a work-group has {size} items");
     KERNELS.lock().unwrap().get(kernel)?.group = Some([x, y, z]);
     Ok(())
 }

@@ -41,6 +41,10 @@ pub enum Defect {
     NoPeers,
     /// A command on a list for kernels waits for those that other such lists are running.
     OneEngine,
+    /// Kernels are built with 16 lanes, whatever they ask for.
+    Simd16,
+    /// Kernels have so many registers that half as many threads fit a work-group.
+    LargeRegisters,
     /// Every build fails.
     Compiler,
     /// The first kernel loses the device.
@@ -59,6 +63,8 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
             ("unnumbered", Defect::Unnumbered),
             ("no-peers", Defect::NoPeers),
             ("one-engine", Defect::OneEngine),
+            ("simd16", Defect::Simd16),
+            ("large-registers", Defect::LargeRegisters),
             ("compiler", Defect::Compiler),
             ("lost", Defect::Lost),
         ],
