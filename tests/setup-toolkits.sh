@@ -5,13 +5,14 @@ set -euo pipefail
 source "$(dirname "$0")/toolkits.sh"
 
 default_parts=(cuda-12.9 cuda-13.2 cudart-11.8 cudart-13.5 clang-22 rocm-6.3 level-zero ocloc-22)
+default_parts+=(cuobjdump-13.2 llvm-tools-22 cupy-modules)
 nvcc_packages=(cuda-cudart-dev cuda-cudart-static cuda-driver-dev cuda-cccl)
 
 usage() {
     cat <<END
 Usage: $0 [PART]...
 
-Parts (the first six are the default):
+Parts:
   cuda-12.9, cuda-13.2      nvcc and the CUDA runtime, from conda-forge
   cudart-11.8, cudart-13.5  the shared CUDA runtime alone, from PyPI
   clang-22                  clang, from conda-forge, set up to use cuda-12.9
@@ -21,10 +22,14 @@ Parts (the first six are the default):
   intel-opencl, pocl        the benchmark's OpenCL runtimes, from conda-forge
   level-zero                the Level Zero loader with its validation layer, and spirv-tools, from conda-forge
   ocloc-22, ocloc-sid       Intel's compiler for GPUs, from Debian 12 and from Debian's unstable suite
+  cuobjdump-13.2            NVIDIA's cuobjdump, from conda-forge
+  llvm-tools-22             llvm-symbolizer and llvm-objdump, from conda-forge
+  cupy-modules              CuPy's wheel, for its prebuilt kernels, from PyPI
   rust-src                  the standard library's source for this rustc, from conda-forge
   python-lint               ruff and mypy, from PyPI
 
 They are installed in $toolkits.
+The default is: ${default_parts[*]}
 END
 }
 
@@ -67,6 +72,9 @@ install_part() {
         ocloc-22) install "$1" ocloc_from_debian bookworm intel-opencl-icd ;;
         ocloc-sid) install "$1" ocloc_from_debian sid intel-ocloc libigc2 libigdfcl2 ;;
         pocl) install "$1" from_conda_forge pocl-cpu=7.1 ;;
+        cuobjdump-13.2) install "$1" from_conda_forge cuda-version=13.2 cuda-cuobjdump=13.2.51 ;;
+        llvm-tools-22) install "$1" from_conda_forge llvm-tools=22.1.0 ;;
+        cupy-modules) install "$1" from_pypi "$(grep ^cupy "$(dirname "$0")/clients/cupy/requirements.txt")" ;;
         rust-src) install "$1" from_conda_forge "rust-src=$(rustc --version | cut -d' ' -f2)" ;;
         python-lint) install_python "$1" "$(dirname "$0")/lint-requirements.txt" ;;
         -h | --help) usage ;;

@@ -2,11 +2,15 @@
 
 mod caches;
 mod compile;
+mod demangle;
 mod demo;
 mod devices;
 mod embedded;
+mod input;
+mod inspect;
 mod launch;
 mod smi;
+mod symbolize;
 mod unpack;
 mod vfs;
 
@@ -44,6 +48,12 @@ enum Action {
     Devices,
     /// Compile PTX or a fatbin ahead of time, with no device
     Compile(compile::Compile),
+    /// List the GPU code in a file, and say whether each kernel will run
+    Inspect(inspect::Inspect),
+    /// Turn C++ and Rust names back into what their authors wrote
+    Demangle(demangle::Demangle),
+    /// Find the function and source line at addresses in a code object
+    Symbolize(symbolize::Symbolize),
 }
 
 impl Action {
@@ -55,6 +65,9 @@ impl Action {
             Self::Vfs(vfs) => vfs.run()?,
             Self::Devices => devices::list()?,
             Self::Compile(compile) => compile.run()?,
+            Self::Inspect(inspect) => inspect.run()?,
+            Self::Demangle(demangle) => demangle.run()?,
+            Self::Symbolize(symbolize) => symbolize.run()?,
         }
         Ok(ExitCode::SUCCESS)
     }

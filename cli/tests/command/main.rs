@@ -12,6 +12,7 @@ mod keep_ptx;
 mod launch;
 mod nvml;
 mod smi;
+mod symbols;
 mod unpack;
 #[cfg(feature = "interp")]
 mod vfs;

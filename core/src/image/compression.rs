@@ -9,8 +9,6 @@ use alloc::vec::Vec;
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use ruzstd::encoding::CompressionLevel;
 
-use super::ImageError;
-
 /// One byte of an LZ4 block lengthens a match by this much at most.
 const LZ4_MAX_RATIO: usize = 255;
 
@@ -34,13 +32,14 @@ impl Compression {
         }
     }
 
-    pub(super) fn unpack(self, packed: &[u8], len: usize) -> Result<Vec<u8>, ImageError> {
-        let (bytes, what) = match self {
-            Self::None => (Some(packed.to_vec()), "payload size"),
-            Self::Lz4 => (unpack_lz4(packed, len), "LZ4 block"),
-            Self::Zstd => (unpack_zstd(packed, len), "zstd frame"),
+    /// The content, if it is `len` bytes long.
+    pub(super) fn unpack(self, packed: &[u8], len: usize) -> Option<Vec<u8>> {
+        let bytes = match self {
+            Self::None => Some(packed.to_vec()),
+            Self::Lz4 => unpack_lz4(packed, len),
+            Self::Zstd => unpack_zstd(packed, len),
         };
-        bytes.filter(|bytes| bytes.len() == len).ok_or(ImageError::Malformed(what))
+        bytes.filter(|bytes| bytes.len() == len)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The sections and symbols of a GPU's code object: 64-bit, little-endian ELF.
+//! The sections and symbols of a GPU's code object, or of a host's file: 64-bit, little-endian ELF.
 //!
 //! Input is untrusted. [`Elf::parse`] checks all that it hands out, with work in step with the size of the file.
 
@@ -22,6 +22,18 @@ pub(super) const HEADER_LEN: usize = size_of::<Header>();
 /// Names may share their bytes, so all together may be longer than the file, but not by more than this factor.
 const MAX_NAME_SHARING: usize = 8;
 
+/// A cubin for compute capability 10 or later has two headers for some of its sections.
+const MAX_SECTION_SHARING: usize = 2;
+
+/// Why a file is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// A vendor's loader will get it.
+    Load,
+    /// It is only described, so what other compilers and linkers write must pass.
+    Describe,
+}
+
 /// A code object.
 #[derive(Clone, Debug)]
 pub struct Elf<'f> {
@@ -39,7 +51,7 @@ pub struct Section<'f> {
     pub address: u64,
     /// Empty if it takes no room in the file.
     pub bytes: &'f [u8],
-    header: &'f SectionHeader,
+    pub(super) header: &'f SectionHeader,
 }
 
 /// What a symbol stands for.
@@ -61,17 +73,28 @@ pub struct Symbol<'f> {
     pub size: u64,
     /// Empty if its section takes no room in the file.
     pub bytes: &'f [u8],
+    /// `st_other`.
+    pub(super) other: u8,
 }
 
 impl<'f> Elf<'f> {
     /// Reads the headers and the symbol table, or the dynamic one of a stripped file.
     pub fn parse(file: &'f MemFile<'_>, limits: &Limits) -> Result<Self, ImageError> {
         let file = Fields::of(file, limits)?;
+        check_segments(file, header(file)?)?;
+        Self::read(file, Purpose::Load)
+    }
+
+    /// The same for a file of any size that will not be loaded. A symbol outside its section is left out.
+    pub fn describe(file: &'f [u8]) -> Result<Self, ImageError> {
+        Self::read(Fields(file), Purpose::Describe)
+    }
+
+    fn read(file: Fields<'f>, purpose: Purpose) -> Result<Self, ImageError> {
         let header = header(file)?;
-        check_segments(file, header)?;
         let mut names = Names { file, room: file.0.len().saturating_mul(MAX_NAME_SHARING) };
-        let sections = read_sections(file, header, &mut names)?;
-        let symbols = read_symbols(file, &sections, &mut names)?;
+        let sections = read_sections(file, header, &mut names, purpose)?;
+        let symbols = read_symbols(file, &sections, &mut names, purpose)?;
         Ok(Self { file, header, sections, symbols })
     }
 
@@ -119,7 +142,22 @@ impl<'f> Elf<'f> {
 }
 
 impl Section<'_> {
-    fn is(&self, kind: elf::SectionType) -> bool {
+    /// Its size in memory.
+    pub fn size(&self) -> u64 {
+        self.header.sh_size.get(LE)
+    }
+
+    /// Whether it is part of the program's memory.
+    pub fn is_loaded(&self) -> bool {
+        self.header.sh_flags.get(LE).contains(elf::SHF_ALLOC)
+    }
+
+    /// Whether it holds instructions.
+    pub fn is_code(&self) -> bool {
+        self.header.sh_flags.get(LE).contains(elf::SHF_EXECINSTR)
+    }
+
+    pub(super) fn is(&self, kind: elf::SectionType) -> bool {
         self.header.sh_type.get(LE) == kind
     }
 }
@@ -177,8 +215,14 @@ fn check_segments(file: Fields<'_>, header: &Header) -> Result<(), ImageError> {
 fn section_headers<'f>(file: Fields<'f>, header: &Header) -> Result<&'f [SectionHeader], ImageError> {
     let is_standard = usize::from(header.e_shentsize.get(LE)) == size_of::<SectionHeader>();
     file.check(is_standard, "e_shentsize", &header.e_shentsize)?;
-    file.check(header.e_shnum.get(LE) > 0, "e_shnum", &header.e_shnum)?;
-    let table = file.table(header.e_shoff.get(LE), header.e_shnum.get(LE).into());
+    let table = |count| file.table::<SectionHeader>(header.e_shoff.get(LE), count);
+    // A number too large for its field stands in the first section's header.
+    let count = match header.e_shnum.get(LE) {
+        0 if header.e_shoff.get(LE) != 0 => table(1).map_or(0, |first| first[0].sh_size.get(LE)),
+        count => count.into(),
+    };
+    file.check(count > 0, "e_shnum", &header.e_shnum)?;
+    let table = table(count);
     table.ok_or_else(|| file.bad("e_shoff or e_shnum", &header.e_shoff))
 }
 
@@ -186,9 +230,14 @@ fn is_stored(section: &SectionHeader) -> bool {
     ![elf::SHT_NULL, elf::SHT_NOBITS].contains(&section.sh_type.get(LE))
 }
 
-fn read_sections<'f>(file: Fields<'f>, elf: &Header, names: &mut Names<'f>) -> Result<Vec<Section<'f>>, ImageError> {
+fn read_sections<'f>(
+    file: Fields<'f>,
+    elf: &Header,
+    names: &mut Names<'f>,
+    purpose: Purpose,
+) -> Result<Vec<Section<'f>>, ImageError> {
     // Sections that overlap would have the same bytes read many times.
-    let mut room = file.0.len();
+    let mut room = file.0.len().saturating_mul(if purpose == Purpose::Load { 1 } else { MAX_SECTION_SHARING });
     let mut sections = Vec::new();
     for header in section_headers(file, elf)? {
         let mut bytes = &file.0[..0];
@@ -201,7 +250,10 @@ fn read_sections<'f>(file: Fields<'f>, elf: &Header, names: &mut Names<'f>) -> R
         }
         sections.push(Section { name: "", address: header.sh_addr.get(LE), bytes, header });
     }
-    let table = strings(&sections, elf.e_shstrndx.get(LE).0.into());
+    let table = match elf.e_shstrndx.get(LE) {
+        elf::SHN_XINDEX => strings(&sections, sections[0].header.sh_link.get(LE)),
+        index => strings(&sections, index.0.into()),
+    };
     let table = table.ok_or_else(|| file.bad("e_shstrndx", &elf.e_shstrndx))?;
     for section in &mut sections {
         section.name = names.read(table, "sh_name", &section.header.sh_name)?;
@@ -217,6 +269,7 @@ fn read_symbols<'f>(
     file: Fields<'f>,
     sections: &[Section<'f>],
     names: &mut Names<'f>,
+    purpose: Purpose,
 ) -> Result<Vec<Symbol<'f>>, ImageError> {
     let find = |kind| sections.iter().find(|section| section.is(kind));
     let Some(Section { header, bytes, .. }) = find(elf::SHT_SYMTAB).or_else(|| find(elf::SHT_DYNSYM)) else {
@@ -225,22 +278,31 @@ fn read_symbols<'f>(
     let entries: &[Sym64<LE>] = pod::slice_from_all_bytes(bytes).map_err(|()| file.bad("sh_size", &header.sh_size))?;
     let table = strings(sections, header.sh_link.get(LE)).ok_or_else(|| file.bad("sh_link", &header.sh_link))?;
 
+    let large_indices = find(elf::SHT_SYMTAB_SHNDX).map_or(&[][..], |section| section.bytes.as_chunks().0);
+
     let mut symbols = Vec::new();
-    for entry in entries {
+    for (number, entry) in entries.iter().enumerate() {
         let kind = match entry.st_type() {
             elf::STT_FUNC => SymbolKind::Function,
             elf::STT_OBJECT => SymbolKind::Variable,
             _ => continue,
         };
-        let Some(index @ 1..) = entry.st_shndx.get(LE).index().map(usize::from) else { continue };
+        let index = match entry.st_shndx.get(LE) {
+            elf::SHN_XINDEX => large_indices.get(number).map(|&index| u32::from_le_bytes(index) as usize),
+            index => index.index().map(usize::from),
+        };
+        let Some(index @ 1..) = index else { continue };
         let section = sections.get(index).ok_or_else(|| file.bad("st_shndx", &entry.st_shndx))?;
         let (address, size, room) = (entry.st_value.get(LE), entry.st_size.get(LE), section.header.sh_size.get(LE));
         let offset = address.checked_sub(section.address).filter(|&offset| offset <= room);
+        if purpose == Purpose::Describe && offset.is_none_or(|offset| size > room - offset) {
+            continue;
+        }
         let offset = offset.ok_or_else(|| file.bad("st_value", &entry.st_value))?;
         file.check(size <= room - offset, "st_size", &entry.st_size)?;
         let bytes = memfile::range(section.bytes, offset, size).unwrap_or(section.bytes);
         let name = names.read(table, "st_name", &entry.st_name)?;
-        symbols.push(Symbol { name, kind, section: index, address, size, bytes });
+        symbols.push(Symbol { name, kind, section: index, address, size, bytes, other: entry.st_other.0 });
     }
     Ok(symbols)
 }

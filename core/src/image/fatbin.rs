@@ -6,17 +6,17 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
-use embedded_io::{Seek, SeekFrom};
 use zerocopy::little_endian::{U16, U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::{Compression, ImageError, Kind, Limits, Unit, cubin, read, within};
-use crate::memfile::MemFile;
+use super::fields::Fields;
+use super::{Compression, ImageError, Kind, Limits, Unit, cubin, within};
+use crate::memfile::{self, MemFile};
 
 pub(super) const MAGIC: u32 = 0xba55_ed50;
 pub(super) const VERSION: u16 = 1;
 
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(super) struct Header {
     pub magic: U32,
@@ -27,7 +27,7 @@ pub(super) struct Header {
 }
 
 /// The fixed part of an entry's header. Options and a name may follow it.
-#[derive(Default, FromBytes, IntoBytes, Immutable)]
+#[derive(Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(super) struct EntryHeader {
     pub kind: U16,
@@ -71,7 +71,7 @@ impl EntryKind {
     /// The compiler's own IR, for link-time optimisation.
     pub const LTO_IR: Self = Self(8);
     /// Our own: the PTX of one unit of a link. All such entries together make the program.
-    pub(super) const LINKED_PTX: Self = Self(0x4355);
+    pub const LINKED_PTX: Self = Self(0x4355);
 }
 
 /// The devices that an entry was compiled for.
@@ -104,16 +104,31 @@ pub struct Entry<'data> {
     pub target: Target,
     /// How it is stored.
     pub compression: Compression,
-    /// Empty if it has none.
-    name: MemFile<'data>,
-    payload: MemFile<'data>,
-    compressed_len: u64,
-    unpacked_len: u64,
+    /// That of its source file, or empty.
+    pub name: &'data [u8],
+    /// The content as it is stored, with its padding.
+    pub payload: &'data [u8],
+    file: Fields<'data>,
+    header: &'data EntryHeader,
 }
 
 impl<'data> Entry<'data> {
+    /// What follows the number in its target's name: `a`, `f` or nothing.
+    pub fn target_suffix(&self) -> &'static str {
+        match self.header.flags.get() {
+            flags if flags & flag::FAMILY_SPECIFIC != 0 => "f",
+            flags if flags & flag::ARCH_SPECIFIC != 0 => "a",
+            _ => "",
+        }
+    }
+
+    /// Of a fatbin's entries, a device takes the first with the least rank.
+    pub fn rank(&self, device: u32) -> impl Ord + use<> {
+        (self.kind != EntryKind::PTX, self.kind != EntryKind::CUBIN, self.target.distance(device))
+    }
+
     fn into_unit(self, limits: &Limits) -> Result<Unit<'data>, ImageError> {
-        let name = String::from_utf8_lossy(self.name.as_bytes());
+        let name = String::from_utf8_lossy(self.name);
         let name = match self.kind {
             _ if name.is_empty() => None,
             EntryKind::LINKED_PTX => Some(name.into()),
@@ -124,42 +139,45 @@ impl<'data> Entry<'data> {
     }
 
     /// The content. A plain payload is borrowed, and keeps its padding.
-    pub fn unpack(self, limits: &Limits) -> Result<MemFile<'data>, ImageError> {
-        if self.compression == Compression::None {
-            return Ok(self.payload);
-        }
-        let len = within(self.unpacked_len, limits.ptx_bytes, "unpacked entry")?;
-        let packed =
-            self.payload.slice(0, self.compressed_len).map_err(|_| ImageError::Malformed("compressed size"))?;
-        Ok(self.compression.unpack(packed.as_bytes(), len)?.into())
+    pub fn unpack(&self, limits: &Limits) -> Result<MemFile<'data>, ImageError> {
+        let field = match self.compression {
+            Compression::None => return Ok(self.payload.into()),
+            Compression::Lz4 => "LZ4 block",
+            Compression::Zstd => "zstd frame",
+        };
+        let EntryHeader { compressed_len, unpacked_len, .. } = self.header;
+        let len = within(unpacked_len.get(), limits.ptx_bytes, "unpacked entry")?;
+        let packed = self.payload.get(..compressed_len.get() as usize);
+        let packed = packed.ok_or_else(|| self.file.bad("compressed size", compressed_len))?;
+        Ok(self.compression.unpack(packed, len).ok_or_else(|| self.file.bad(field, packed))?.into())
     }
 }
 
 /// The entries of a fatbin, in order. It ends after its first error.
 #[derive(Debug)]
 pub struct Entries<'data> {
-    body: MemFile<'data>,
+    file: Fields<'data>,
+    /// What is left of the body.
+    rest: &'data [u8],
 }
 
 impl<'data> Entries<'data> {
     /// Opens the fatbin that `bytes` begins with.
     pub fn new(bytes: &'data [u8]) -> Result<Self, ImageError> {
-        let Header { header_len, body_len, .. } = header(bytes)?;
-        let body = MemFile::from(bytes).slice(header_len.into(), body_len.get());
-        Ok(Self { body: body.map_err(|_| ImageError::Truncated("fatbin body"))? })
+        let (file, Header { header_len, body_len, .. }) = (Fields(bytes), header(bytes)?);
+        let body = file.range(header_len.get().into(), body_len.get());
+        Ok(Self { file, rest: body.ok_or_else(|| file.truncated("fatbin size", body_len))? })
     }
 
-    fn read_entry(&mut self, start: u64) -> Result<Entry<'data>, ImageError> {
-        let header: EntryHeader = read(&mut self.body, "entry header")?;
-        let (header_len, payload_len) = (u64::from(header.header_len), header.payload_len.get());
-        if header_len < size_of::<EntryHeader>() as u64 {
-            return Err(ImageError::Malformed("entry header size"));
-        }
-        let payload_at = start.saturating_add(header_len);
-        let payload = self.body.slice(payload_at, payload_len).map_err(|_| ImageError::Truncated("entry payload"))?;
-        // A name only serves messages, so one that is not inside the header is left out.
-        let name = self.body.slice(start, header_len)?.slice(header.name_offset.into(), header.name_len.into());
-        self.body.seek(SeekFrom::Start(payload_at + payload.len()))?;
+    fn read_entry(&mut self) -> Result<Entry<'data>, ImageError> {
+        let Self { file, rest } = *self;
+        let (header, _) = EntryHeader::ref_from_prefix(rest).map_err(|_| file.truncated("entry header", rest))?;
+        let header_len = header.header_len.get() as usize;
+        let parts = rest.split_at_checked(header_len).filter(|_| header_len >= size_of::<EntryHeader>());
+        let (head, rest) = parts.ok_or_else(|| file.bad("entry header size", &header.header_len))?;
+        let payload = memfile::range(rest, 0, header.payload_len.get());
+        let payload = payload.map_err(|_| file.truncated("entry size", &header.payload_len))?;
+        self.rest = &rest[payload.len()..];
 
         let has = |flags| header.flags.get() & flags != 0;
         Ok(Entry {
@@ -170,10 +188,11 @@ impl<'data> Entries<'data> {
                 (false, true) => Compression::Lz4,
                 (false, false) => Compression::None,
             },
-            name: name.unwrap_or_default(),
+            // A name only serves messages, so one that is not inside the header is left out.
+            name: memfile::range(head, header.name_offset.into(), header.name_len.into()).unwrap_or_default(),
             payload,
-            compressed_len: header.compressed_len.into(),
-            unpacked_len: header.unpacked_len.get(),
+            file,
+            header,
         })
     }
 }
@@ -182,22 +201,17 @@ impl<'data> Iterator for Entries<'data> {
     type Item = Result<Entry<'data>, ImageError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let start = self.body.stream_position().ok().filter(|&start| start < self.body.len())?;
-        Some(self.read_entry(start).inspect_err(|_| self.body = MemFile::new()))
+        (!self.rest.is_empty()).then(|| self.read_entry().inspect_err(|_| self.rest = &[]))
     }
 }
 
-fn header(start: &[u8]) -> Result<Header, ImageError> {
-    let header: Header = read(&mut start.into(), "fatbin header")?;
-    if header.magic != MAGIC {
-        Err(ImageError::Malformed("fatbin magic number"))
-    } else if header.version != VERSION {
-        Err(ImageError::Malformed("fatbin version"))
-    } else if usize::from(header.header_len) < size_of::<Header>() {
-        Err(ImageError::Malformed("fatbin header size"))
-    } else {
-        Ok(header)
-    }
+fn header(start: &[u8]) -> Result<&Header, ImageError> {
+    let file = Fields(start);
+    let (header, _) = Header::ref_from_prefix(start).map_err(|_| file.truncated("fatbin header", start))?;
+    file.check(header.magic == MAGIC, "fatbin magic number", &header.magic)?;
+    file.check(header.version == VERSION, "fatbin version", &header.version)?;
+    file.check(usize::from(header.header_len) >= size_of::<Header>(), "fatbin header size", &header.header_len)?;
+    Ok(header)
 }
 
 /// The length of the fatbin that begins with `start`.
@@ -207,10 +221,7 @@ pub(super) fn measure(start: &[u8]) -> Result<u64, ImageError> {
 
 /// The PTX that suits `device` best: the units of a link, or one PTX entry, or what a cubin carries.
 pub(super) fn units<'data>(bytes: &'data [u8], device: u32, limits: &Limits) -> Result<Vec<Unit<'data>>, ImageError> {
-    let rank = |entry: &Entry<'_>| {
-        (entry.kind != EntryKind::PTX, entry.kind != EntryKind::CUBIN, entry.target.distance(device))
-    };
-    let (mut linked, mut linked_bytes, mut best) = (Vec::new(), 0, None);
+    let (mut linked, mut linked_bytes, mut best) = (Vec::new(), 0, None::<Entry<'_>>);
     for entry in Entries::new(bytes)? {
         let entry = entry?;
         if entry.kind == EntryKind::LINKED_PTX {
@@ -218,7 +229,7 @@ pub(super) fn units<'data>(bytes: &'data [u8], device: u32, limits: &Limits) -> 
             linked_bytes += unit.ptx.len();
             limits.check_program(linked.len() + 1, linked_bytes)?;
             linked.push(unit);
-        } else if best.as_ref().is_none_or(|best| rank(&entry) < rank(best)) {
+        } else if best.as_ref().is_none_or(|best| entry.rank(device) < best.rank(device)) {
             best = Some(entry);
         }
     }

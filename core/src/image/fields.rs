@@ -18,7 +18,7 @@ impl<'f> Fields<'f> {
         within(file.len(), limits.image_bytes, "image").map(|_| Self(file.as_bytes()))
     }
 
-    fn offset_of<T: ?Sized>(self, part: &T) -> usize {
+    pub fn offset_of<T: ?Sized>(self, part: &T) -> usize {
         ptr::from_ref(part).addr().wrapping_sub(self.0.as_ptr().addr()).min(self.0.len())
     }
 
@@ -30,6 +30,11 @@ impl<'f> Fields<'f> {
     /// Blames `structure`, which is borrowed from the file, for its lack of a field.
     pub fn missing<T: ?Sized>(self, field: &'static str, structure: &T) -> ImageError {
         ImageError::MissingField { field, offset: self.offset_of(structure) }
+    }
+
+    /// Blames `value`, which is borrowed from the file, for reaching past the end.
+    pub fn truncated<T: ?Sized>(self, field: &'static str, value: &T) -> ImageError {
+        ImageError::Truncated { field, offset: self.offset_of(value) }
     }
 
     /// Blames `value` unless it `is_sound`.

@@ -8,11 +8,12 @@
 pub mod amdgpu;
 pub mod bundle;
 mod compression;
-mod cubin;
+pub mod cubin;
+mod debug;
 pub mod elf;
 pub mod fatbin;
 mod fields;
-mod host;
+pub mod host;
 mod pointer;
 pub mod precompiled;
 pub mod spirv;
@@ -26,9 +27,6 @@ use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt;
-
-use embedded_io::Read;
-use zerocopy::{FromBytes, IntoBytes};
 
 pub use self::compression::Compression;
 pub(crate) use self::host::archive_ptx;
@@ -146,8 +144,9 @@ pub enum ImageError {
     Foreign(Kind),
     #[error("the program has more than {MAX_UNITS} units")]
     TooManyUnits,
-    #[error("the image is cut short in its {0}")]
-    Truncated(&'static str),
+    /// The field, or what it gives the size of, reaches past the end.
+    #[error("the image is too short for its `{field}` at offset {offset:#x}")]
+    Truncated { field: &'static str, offset: usize },
     #[error("the image has a bad {0}")]
     Malformed(&'static str),
     /// The field is named as in its format's specification. The offset is from the start of the file that was read.
@@ -160,11 +159,25 @@ pub enum ImageError {
     NoLength,
     #[error("the image is an ELF file for a host, not PTX, a fatbin or a cubin")]
     HostElf,
+    #[error("the archive is a thin one, which only names its members: use those files themselves")]
+    ThinArchive,
     #[error("the {what} is larger than the limit of {limit} bytes")]
     OverLimit { what: &'static str, limit: usize },
     /// Memory ran out.
     #[error(transparent)]
     File(#[from] memfile::Error),
+}
+
+impl ImageError {
+    /// The same fault, for an image that lies at `start` in a larger file.
+    pub fn shifted(mut self, start: usize) -> Self {
+        if let Self::Truncated { offset, .. } | Self::BadField { offset, .. } | Self::MissingField { offset, .. } =
+            &mut self
+        {
+            *offset += start;
+        }
+        self
+    }
 }
 
 /// The PTX in a program's `images` for a device of `compute_capability` (86 for 8.6), without trailing NULs.
@@ -207,11 +220,4 @@ pub fn select_ptx<'data>(
 /// `len`, if it is no more than `limit`.
 fn within(len: u64, limit: usize, what: &'static str) -> Result<usize, ImageError> {
     usize::try_from(len).ok().filter(|&len| len <= limit).ok_or(ImageError::OverLimit { what, limit })
-}
-
-/// Reads the structure at the position of `file`.
-fn read<T: FromBytes + IntoBytes>(file: &mut MemFile<'_>, what: &'static str) -> Result<T, ImageError> {
-    let mut value = T::new_zeroed();
-    file.read_exact(value.as_mut_bytes()).map_err(|_| ImageError::Truncated(what))?;
-    Ok(value)
 }

@@ -6,11 +6,11 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use zerocopy::FromBytes;
 use zerocopy::little_endian::{U32, U64};
-use zerocopy::{FromBytes, IntoBytes};
 
 use super::fatbin::{self, Entries, EntryKind};
-use super::{ImageError, Kind, Limits, bundle, cubin, elf, read, spirv, within};
+use super::{ImageError, Kind, Limits, bundle, cubin, elf, spirv, within};
 
 pub(super) const WRAPPER_MAGIC: u32 = 0x4662_43b1;
 
@@ -21,7 +21,7 @@ const LINKED: u32 = 2;
 
 const MAGIC_LEN: usize = 4;
 
-#[derive(FromBytes, IntoBytes)]
+#[derive(FromBytes)]
 #[repr(C)]
 struct Wrapper {
     magic: U32,
@@ -78,8 +78,8 @@ impl<'m, M: Memory> Reader<'m, '_, M> {
         plausible.then(|| self.memory.bytes(address, len)).flatten().ok_or(ImageError::Malformed("pointer"))
     }
 
-    fn value<T: FromBytes + IntoBytes>(&self, address: u64) -> Result<T, ImageError> {
-        read(&mut self.bytes(address, size_of::<T>())?.into(), "wrapper")
+    fn value<T: FromBytes>(&self, address: u64) -> Result<T, ImageError> {
+        T::read_from_bytes(self.bytes(address, size_of::<T>())?).map_err(|_| ImageError::Malformed("pointer"))
     }
 
     /// The bytes before the first NUL, but `max_len` at most.

@@ -36,8 +36,8 @@ fn rust(name: &str) -> Option<String> {
     // A name of the older scheme is also a C++ variable's, and differs only by the hash at its end.
     let is_rust = name.starts_with("_R") || name.starts_with("_ZN") && name.contains("17h");
     let name = rustc_demangle::try_demangle(name).ok().filter(|_| is_rust)?;
-    let mut text = Limited::default();
-    write!(text, "{name}").ok().map(|()| text.0)
+    let mut out = Limited::default();
+    write!(out, "{name}").ok().map(|()| out.text)
 }
 
 fn cpp(name: &str, detail: Detail) -> Option<String> {
@@ -49,21 +49,26 @@ fn cpp(name: &str, detail: Detail) -> Option<String> {
         Detail::Full => DemangleOptions::new(),
         Detail::NameOnly => DemangleOptions::new().no_params().no_return_type(),
     };
-    let mut text = GnuStyle::default();
-    Symbol::new(name).ok()?.structured_demangle(&mut text, &options).ok()?;
-    Some(text.0.0)
+    let mut out = GnuStyle::default();
+    Symbol::new(name).ok()?.structured_demangle(&mut out, &options).ok()?;
+    Some(out.0.text)
 }
 
 /// Text that refuses to grow past the limit.
 #[derive(Default)]
-struct Limited(String);
+struct Limited {
+    text: String,
+    /// What has been taken back counts too, so that the limit also bounds the work.
+    written: usize,
+}
 
 impl Write for Limited {
     fn write_str(&mut self, piece: &str) -> fmt::Result {
-        if self.0.len() + piece.len() > MAX_NAME_BYTES {
+        self.written += piece.len();
+        if self.written > MAX_NAME_BYTES {
             return Err(fmt::Error);
         }
-        self.0.write_str(piece)
+        self.text.write_str(piece)
     }
 }
 
@@ -82,7 +87,7 @@ const SUFFIXES: [(&str, &str); 5] = [
 
 impl DemangleWrite for GnuStyle {
     fn write_string(&mut self, piece: &str) -> fmt::Result {
-        let Self(Limited(text)) = self;
+        let text = &mut self.0.text;
         match piece {
             "std::nullptr_t" => return self.0.write_str("decltype(nullptr)"),
             // An empty pack at the end of a list has left its comma.

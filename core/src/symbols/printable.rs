@@ -25,6 +25,6 @@ impl Write for Escaping<'_, '_> {
 }
 
 /// Control characters, and those that break a line or reorder it.
-fn is_active(character: char) -> bool {
+pub fn is_active(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

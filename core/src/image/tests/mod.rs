@@ -44,6 +44,14 @@ fn load(image: &[u8]) -> Result<Cow<'_, [u8]>, ImageError> {
     only_ptx(image, 86, &Limits::default())
 }
 
+fn bad(field: &'static str, offset: usize) -> ImageError {
+    ImageError::BadField { field, offset }
+}
+
+fn truncated(field: &'static str, offset: usize) -> ImageError {
+    ImageError::Truncated { field, offset }
+}
+
 fn elf_header(machine: u16) -> Vec<u8> {
     let header = patched(vec![0; 64], 0, b"\x7fELF\x02\x01\x01");
     patched(header, 18, &machine.to_le_bytes())
@@ -143,7 +151,7 @@ fn only_the_chosen_entry_is_unpacked() {
     }
     let image = patched(writer.finish().unwrap(), PAYLOAD_AT, b"junk");
     assert_eq!(load(&image).unwrap(), PTX);
-    assert_eq!(only_ptx(&image, 75, &Limits::default()), Err(ImageError::Malformed("zstd frame")));
+    assert_eq!(only_ptx(&image, 75, &Limits::default()), Err(bad("zstd frame", PAYLOAD_AT)));
 }
 
 #[test]
@@ -164,13 +172,13 @@ fn an_image_with_no_ptx_names_the_flag_to_add() {
 fn each_bad_field_is_named() {
     let too_long = ImageError::OverLimit { what: "unpacked entry", limit: Limits::default().ptx_bytes };
     for (offset, value, expected) in [
-        (4, &[2][..], ImageError::Malformed("fatbin version")),
-        (6, &[8], ImageError::Malformed("fatbin header size")),
-        (8, &[0xff; 8], ImageError::Truncated("fatbin body")),
-        (8, &[63], ImageError::Truncated("entry header")),
-        (HEADER_LEN_AT, &[0], ImageError::Malformed("entry header size")),
-        (PAYLOAD_LEN_AT, &[0xff; 8], ImageError::Truncated("entry payload")),
-        (COMPRESSED_LEN_AT, &[0xff; 4], ImageError::Malformed("compressed size")),
+        (4, &[2][..], bad("fatbin version", 4)),
+        (6, &[8], bad("fatbin header size", 6)),
+        (8, &[0xff; 8], truncated("fatbin size", 8)),
+        (8, &[63], truncated("entry header", 16)),
+        (HEADER_LEN_AT, &[0], bad("entry header size", HEADER_LEN_AT)),
+        (PAYLOAD_LEN_AT, &[0xff; 8], truncated("entry size", PAYLOAD_LEN_AT)),
+        (COMPRESSED_LEN_AT, &[0xff; 4], bad("compressed size", COMPRESSED_LEN_AT)),
         (UNPACKED_LEN_AT, &[0xff; 8], too_long),
     ] {
         assert_eq!(load(&patched(one_entry(EntryKind::PTX, Compression::Lz4, PTX), offset, value)), Err(expected));
@@ -183,7 +191,7 @@ fn a_stream_must_give_exactly_its_stated_length() {
         let image = one_entry(EntryKind::PTX, compression, &[b' '; 300_000]);
         for len in [0, 64, 299_999, 300_001, 200 << 20] {
             let image = patched(image.clone(), UNPACKED_LEN_AT, &u64::to_le_bytes(len));
-            assert_eq!(load(&image), Err(ImageError::Malformed(what)), "{len}");
+            assert_eq!(load(&image), Err(bad(what, PAYLOAD_AT)), "{len}");
         }
     }
 }
@@ -192,7 +200,7 @@ fn a_stream_must_give_exactly_its_stated_length() {
 fn a_zstd_bomb_is_refused() {
     // A 128 MiB window, then 2^18 blocks that each repeat one byte 128 Ki times: 32 GiB in all.
     let frame = [&b"\x28\xb5\x2f\xfd\x00\x88"[..], &b"\x02\x00\x10x".repeat(1 << 18), b"\x01\0\0"].concat();
-    assert_eq!(Compression::Zstd.unpack(&frame, 64), Err(ImageError::Malformed("zstd frame")));
+    assert_eq!(Compression::Zstd.unpack(&frame, 64), None);
 }
 
 #[test]
@@ -274,7 +282,7 @@ fn a_wrapper_leads_to_the_fatbin_with_its_ptx() {
         (2, code, &[ptx, ptx], Ok(vec![ptx, ptx])),
         (2, code, &[ptx; 8], Err(ImageError::OverLimit { what: "image", limit: 1000 })),
         (3, ptx, &[], Err(ImageError::Malformed("wrapper version"))),
-        (1, PTX, &[], Err(ImageError::Malformed("fatbin magic number"))),
+        (1, PTX, &[], Err(bad("fatbin magic number", 0))),
     ] {
         let mut memory = Mappings::default();
         let address = memory.wrapper(version, own, units);
@@ -312,7 +320,8 @@ proptest! {
     fn a_fatbin_that_is_cut_short_is_refused(compression in select(CODECS), cut: Index) {
         let image = one_entry(EntryKind::PTX, compression, PTX);
         let len = 4 + cut.index(image.len() - 4);
-        prop_assert!(matches!(load(&image[..len]), Err(ImageError::Truncated(_))));
+        let expected = if len < 16 { truncated("fatbin header", 0) } else { truncated("fatbin size", 8) };
+        prop_assert_eq!(load(&image[..len]), Err(expected));
     }
 
     #[test]

@@ -69,21 +69,9 @@ impl Entry {
         kernel: &Function<'_, Definition>,
         id: FunctionId,
     ) -> Result<Self, Diagnostic> {
-        let mut entry = Self::plain(kernel.name, target, id);
-        for parameter in &kernel.signature.parameters {
-            if parameter.space != StateSpace::Param {
-                return Err(source.error(parameter.span, "a kernel's parameter must be in the `.param` space"));
-            }
-            let layout = Layout::of(parameter).map_err(|cause| source.error(parameter.span, cause))?;
-            let Some(offset) =
-                layout.place(&mut entry.parameter_bytes).filter(|_| entry.parameter_bytes <= MAX_PARAMETER_BYTES)
-            else {
-                return Err(
-                    source.error(parameter.span, format_args!("the parameters take over {MAX_PARAMETER_BYTES} bytes"))
-                );
-            };
-            entry.parameters.push(Parameter { offset, bytes: entry.parameter_bytes - offset });
-        }
+        let parameters = source.parameters(kernel)?;
+        let parameter_bytes = parameters.last().map_or(0, |last| last.offset + last.bytes);
+        let mut entry = Self { parameters, parameter_bytes, ..Self::plain(kernel.name, target, id) };
         for tuning in &kernel.signature.tuning {
             match *tuning {
                 Tuning::Shape(ShapeDirective::MaxNTid, shape) => {
@@ -96,5 +84,25 @@ impl Entry {
             }
         }
         Ok(entry)
+    }
+}
+
+impl Source {
+    /// Lays out the parameters of a kernel in its index. That needs no other unit.
+    pub fn parameters(&self, kernel: &Function<'_, Definition>) -> Result<Vec<Parameter>, Diagnostic> {
+        let (mut parameters, mut end) = (Vec::new(), 0);
+        for parameter in &kernel.signature.parameters {
+            if parameter.space != StateSpace::Param {
+                return Err(self.error(parameter.span, "a kernel's parameter must be in the `.param` space"));
+            }
+            let layout = Layout::of(parameter).map_err(|cause| self.error(parameter.span, cause))?;
+            let Some(offset) = layout.place(&mut end).filter(|_| end <= MAX_PARAMETER_BYTES) else {
+                return Err(
+                    self.error(parameter.span, format_args!("the parameters take over {MAX_PARAMETER_BYTES} bytes"))
+                );
+            };
+            parameters.push(Parameter { offset, bytes: end - offset });
+        }
+        Ok(parameters)
     }
 }

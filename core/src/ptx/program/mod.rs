@@ -110,6 +110,11 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// The static shared memory that is the program's own.
+    pub fn shared_bytes(&self) -> u32 {
+        self.shared_bytes
+    }
+
     /// The size of the parameter space, which the hidden arguments end.
     pub(crate) fn param_bytes(&self) -> usize {
         self.hidden_offset as usize + self.hidden.len() * size_of::<u64>()

@@ -33,6 +33,11 @@ impl Interface {
         }
     }
 
+    /// Its kernels, in order.
+    pub fn kernels(&self) -> impl Iterator<Item = (&Entry, &Frame)> {
+        self.program.entries.iter().zip(self.kernels.iter().map(|(frame, _)| frame))
+    }
+
     /// Reads what [`Interface::write`] wrote, in this release or an earlier one.
     pub fn parse(text: &str) -> Result<Self, InterfaceError> {
         let bad = |field, line| InterfaceError::BadField { field, line };
