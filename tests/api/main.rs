@@ -5,6 +5,7 @@ mod contexts;
 mod coverage;
 mod devices;
 mod exports;
+mod fault_lines;
 mod faults;
 mod functions;
 mod graphs;
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
         coverage::tests(),
         devices::tests(),
         exports::tests(),
+        fault_lines::tests(),
         faults::tests(),
         grid_groups::tests(),
         functions::tests(),

@@ -1,5 +1,5 @@
 // A device assertion that holds does nothing. One that fails names its thread and leaves a sticky error.
-// stderr: cutover: kernel _Z10mark_below
+// stderr: cutover: kernel mark_below(
 // stderr: block: [1,0,0], thread: [6,0,0] Assertion `global_thread() < limit` failed.
 #include <cassert>
 

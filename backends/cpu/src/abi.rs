@@ -68,7 +68,7 @@ pub struct WarpHeader {
 /// The next point of a lane that has exited.
 pub const EXITED: u32 = u32::MAX;
 
-/// Why generated code stopped early.
+/// Why generated code stopped early. It returns 0 if it did not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     IllegalAddress,
@@ -76,7 +76,10 @@ pub enum Status {
 }
 
 impl Status {
-    /// What [`ENTRY`] returns for it.
+    /// Above these bits, a result of [`ENTRY`] has the PTX line, or 0.
+    const BITS: u32 = 8;
+
+    /// What [`ENTRY`] returns for it, at no known line.
     pub const fn code(self) -> u32 {
         match self {
             Self::IllegalAddress => 1,
@@ -84,15 +87,19 @@ impl Status {
         }
     }
 
-    /// What a result of [`ENTRY`] means.
-    pub(crate) fn check(code: u32) -> Result<(), FaultKind> {
-        match code {
-            0 => Ok(()),
-            _ if code == Self::IllegalAddress.code() => Err(FaultKind::IllegalAddress),
-            _ => Err(match Trap::ALL.iter().find(|&&trap| Self::Trap(trap).code() == code) {
-                Some(&trap) => FaultKind::Trap(trap),
-                None => FaultKind::Backend(format!("generated code returned the unknown status {code}")),
-            }),
-        }
+    /// What [`ENTRY`] returns for it at a line. One that does not fit is left out.
+    pub(crate) fn code_at(self, line: u32) -> u32 {
+        line.checked_mul(1 << Self::BITS).unwrap_or(0) | self.code()
+    }
+
+    /// What a result of [`ENTRY`] other than 0 means, and its line.
+    pub(crate) fn decode(result: u32) -> (FaultKind, Option<u32>) {
+        let (code, line) = (result % (1 << Self::BITS), result >> Self::BITS);
+        let kind = match Trap::ALL.iter().find(|&&trap| Self::Trap(trap).code() == code) {
+            Some(&trap) => FaultKind::Trap(trap),
+            None if code == Self::IllegalAddress.code() => FaultKind::IllegalAddress,
+            None => FaultKind::Backend(format!("generated code returned the unknown status {code}")),
+        };
+        (kind, (line != 0).then_some(line))
     }
 }

@@ -13,6 +13,7 @@ use cutover_llvm::{Code, Job, Llvm, Machine, Output};
 
 use crate::abi::ENTRY;
 use crate::codegen::{self, Generated, Target};
+use crate::lines::Origin;
 use crate::run::{self, Compiled};
 use crate::{Error, lock};
 
@@ -20,10 +21,11 @@ use crate::{Error, lock};
 const DUMP_NAME_CHARS: usize = 200;
 
 /// The compiler for this processor.
+#[derive(Clone)]
 pub(crate) struct Jit {
     llvm: &'static Llvm,
     machine: Machine,
-    target: Target,
+    pub(crate) target: Target,
     /// The debugging setting `CUTOVER_DUMP`: a folder for each stage of each kernel.
     dump_folder: Option<PathBuf>,
 }
@@ -43,24 +45,34 @@ impl Jit {
         Job { text, passes, machine: self.machine.clone(), rename: None }
     }
 
+    pub(crate) fn emit(
+        &self,
+        text: String,
+        passes: &'static str,
+        output: Output,
+    ) -> Result<Vec<u8>, cutover_llvm::Error> {
+        self.llvm.compile(self.job(text, passes), output)
+    }
+
     pub(crate) fn object(&self, kernel: &Kernel, block: [u32; 3]) -> Result<Vec<u8>, Error> {
         let Generated { llvm_text, passes, .. } = codegen::generate(kernel, block, &self.target);
         let job = Job { rename: Some((ENTRY, kernel.name().to_owned())), ..self.job(llvm_text, passes) };
         Ok(self.llvm.compile(job, Output::Object)?)
     }
 
-    fn compile(&self, kernel: &Kernel, block: [u32; 3], host: &dyn Host) -> Result<Compiled, BackendError> {
+    fn compile(&self, kernel: &Arc<Kernel>, block: [u32; 3], host: &dyn Host) -> Result<Compiled, BackendError> {
         let generated = codegen::generate(kernel, block, &self.target);
         if let Some(folder) = &self.dump_folder
             && let Err(error) = self.dump(folder, kernel, block, &generated)
         {
             host.log(format_args!("CUTOVER_DUMP={}: {error}", folder.display()));
         }
-        self.load(kernel.name(), kernel.shared_bytes(), generated)
+        let origin = Origin { jit: self.clone(), kernel: kernel.clone(), block };
+        Ok(self.load(kernel.name(), kernel.shared_bytes(), generated)?.with_origin(origin))
     }
 
     pub(crate) fn load(&self, name: &str, shared_bytes: u32, generated: Generated) -> Result<Compiled, BackendError> {
-        let object = self.llvm.compile(self.job(generated.llvm_text, generated.passes), Output::Object);
+        let object = self.emit(generated.llvm_text, generated.passes, Output::Object);
         let code = object.and_then(|object| Code::load(&object, ENTRY));
         let code = code.map_err(|error| match error {
             cutover_llvm::Error::Exiting => BackendError::Exiting,
@@ -82,7 +94,7 @@ impl Jit {
         write("ir", kernel.to_string().as_bytes())?;
         write("ll", generated.llvm_text.as_bytes())?;
         for (extension, output) in [("opt.ll", Output::Optimised), ("s", Output::Assembly)] {
-            write(extension, &self.llvm.compile(self.job(generated.llvm_text.clone(), generated.passes), output)?)?;
+            write(extension, &self.emit(generated.llvm_text.clone(), generated.passes, output)?)?;
         }
         Ok(())
     }
@@ -92,13 +104,13 @@ type Attempt = OnceLock<Result<Arc<Compiled>, BackendError>>;
 
 /// A kernel, and its code for the block shapes seen so far.
 pub(crate) struct Program {
-    kernel: Kernel,
+    kernel: Arc<Kernel>,
     shapes: Mutex<BTreeMap<[u32; 3], Arc<Attempt>>>,
 }
 
 impl Program {
     pub(crate) fn new(kernel: Kernel) -> Self {
-        Self { kernel, shapes: Mutex::default() }
+        Self { kernel: Arc::new(kernel), shapes: Mutex::default() }
     }
 
     /// Compiles at most once for each shape, and holds up only those who need that very code.
@@ -151,7 +163,7 @@ mod tests {
     fn every_stage_is_dumped() {
         let folder = tempfile::tempdir().unwrap();
         let jit = Jit { dump_folder: Some(folder.path().join("new")), ..Jit::new().unwrap() };
-        jit.compile(&kernel(), [8, 4, 1], &YieldingHost(Instant::now())).unwrap();
+        jit.compile(&Arc::new(kernel()), [8, 4, 1], &YieldingHost(Instant::now())).unwrap();
         for (extension, part) in
             [("ir", "store.global"), ("ll", "12345"), ("opt.ll", "12345"), ("s", "cutover_kernel:")]
         {

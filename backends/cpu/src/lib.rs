@@ -11,6 +11,7 @@
 pub mod abi;
 mod codegen;
 mod jit;
+mod lines;
 mod memory;
 mod pool;
 mod run;

@@ -41,6 +41,11 @@ impl Code {
         self.memory[self.entry..].as_ptr().cast()
     }
 
+    /// The object's instructions, and then its constants.
+    pub fn bytes(&self) -> &[u8] {
+        &self.memory
+    }
+
     /// The addresses that the code occupies.
     pub fn addresses(&self) -> Range<usize> {
         let range = self.memory.as_ptr_range();

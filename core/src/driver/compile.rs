@@ -5,6 +5,7 @@
 use alloc::format;
 use alloc::string::ToString;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use hashbrown::HashMap;
 
@@ -17,7 +18,7 @@ use crate::backend::{CodeLimits, Limits};
 use crate::check::Notes;
 use crate::host::Host;
 use crate::ir;
-use crate::ptx::{Entry, Frame, Program};
+use crate::ptx::{Entry, Frame, Location, Program};
 use crate::sync::Mutex;
 
 /// What a kernel is compiled for.
@@ -72,6 +73,11 @@ impl LazyKernel {
 
     pub fn entry(&self) -> &Entry {
         &self.program.kernels()[self.index]
+    }
+
+    /// The instructions at a line of its PTX, if it has any PTX.
+    pub fn locate(&self, line: u32) -> Vec<Location> {
+        if self.precompiled.is_some() { Vec::new() } else { self.program.locate_line(self.entry(), line) }
     }
 
     /// The most threads that a block of this kernel can have, as far as is known without compiling it.

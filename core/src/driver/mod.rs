@@ -17,6 +17,7 @@ mod device_attribute;
 mod errand;
 mod error;
 mod event;
+mod fault;
 mod function;
 pub mod graph;
 mod handle;

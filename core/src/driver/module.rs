@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use cranelift_entity::SecondaryMap;
 use hashbrown::HashMap;
 
+use super::compile::LazyKernel;
 use super::device::Device;
 use super::function::Function;
 use super::library::ThreadLimit;
@@ -65,6 +66,11 @@ impl Modules {
 
     pub fn libraries(&self) -> impl Iterator<Item = LibraryHandle> {
         self.by_library.keys().copied()
+    }
+
+    /// The kernels that have a function here.
+    pub fn kernels(&self) -> impl Iterator<Item = &LazyKernel> {
+        self.functions.values().map(|function| &*function.lazy)
     }
 
     pub fn own_libraries(&self) -> impl Iterator<Item = LibraryHandle> {

@@ -4,9 +4,10 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use super::context::Context;
+use super::fault;
 use super::owned::Queue;
 use super::{ContextHandle, Driver, Result};
-use crate::backend::{Fault, FaultKind};
+use crate::backend::FaultKind;
 
 impl Driver {
     /// Waits for all of a context's work.
@@ -52,12 +53,8 @@ impl Driver {
         if resources.fault.is_some() {
             return;
         }
-        match &fault {
-            Some(fault @ Fault { line: Some(line), .. }) => {
-                self.host.log(format_args!("{fault}, at line {line} of its PTX"));
-            }
-            Some(fault) => self.host.log(format_args!("{fault}")),
-            None => {}
+        if let Some(fault) = &fault {
+            self.host.log(format_args!("{}", fault::describe(fault, resources.modules.kernels())));
         }
         let failure = || context.device.backend.failure().map(FaultKind::Vendor);
         resources.fault = fault.map(|fault| fault.kind).or_else(failure);

@@ -29,7 +29,7 @@ impl Body<'_, '_, '_> {
             _ => update_atomically(w, kind, pointer, operands),
         };
 
-        let result = self.region.used[value].then_some(element);
+        let result = (self.region.uses[value] > 0).then_some(element);
         if kind == Some(Atomic::Add) && result.is_none() && addresses.offsets.shape.is_uniform() {
             let w = &mut self.e.w;
             let terms = self.mask.blend(w, operands[0], |_| operands[0].ty.constant(0));

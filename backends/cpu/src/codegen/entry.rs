@@ -2,18 +2,18 @@
 
 use cutover_core::ir::warp::{Plan, Schedule};
 use cutover_core::ir::{Kernel, Point, Terminator};
-use cutover_llvm::text::{Cell, Label, Odds, Ty, Val};
+use cutover_llvm::text::{Cell, Label, Module, Odds, Ty, Val};
 
 use super::frame::{Emitter, Kind};
 use super::lanes::{MASK, Mask};
 use super::region::{Region, Resume, Warp};
 use super::state::State;
-use super::{ATTRIBUTES, LANES, Target, procedures};
+use super::{LANES, Target, procedures};
 use crate::abi::{ENTRY, EXITED, Layout, Mode};
 
-/// Writes the whole module.
-pub fn write(kernel: &Kernel, plan: &Plan, target: Target) -> (String, Layout) {
-    let mut e = Emitter::new(kernel, plan.geometry, target);
+/// Writes the whole module, and adds its functions to the table of `lines` if there is one.
+pub fn write(kernel: &Kernel, plan: &Plan, target: Target, mut lines: Option<&mut Module>) -> (String, Layout) {
+    let mut e = Emitter::new(kernel, plan.geometry, target, lines.as_mut().map(|lines| lines.scope(ENTRY, 0)));
     let state = State::new(&mut e.w, plan);
     // With nowhere to yield, one warp is done before the next starts, and can leave it its memory.
     let warps_at_once =
@@ -33,13 +33,14 @@ pub fn write(kernel: &Kernel, plan: &Plan, target: Target) -> (String, Layout) {
         }
     };
     entry.e.w.leave(Ty::I32.constant(0));
-    procedures::write_all(&mut entry.e, plan, &state);
+    procedures::write_all(&mut entry.e, plan, &state, lines);
     let layout = Layout {
         mode,
         local_bytes: warp_local_bytes as usize * warps_at_once as usize,
         state_bytes: state.warp_bytes * plan.geometry.warps() as usize,
     };
-    (entry.e.w.finish(Ty::I32, ENTRY, ATTRIBUTES), layout)
+    let attributes = entry.e.attributes();
+    (entry.e.w.finish(Ty::I32, ENTRY, &attributes), layout)
 }
 
 struct Entry<'a> {

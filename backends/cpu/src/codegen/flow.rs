@@ -342,7 +342,9 @@ impl Body<'_, '_, '_> {
                 }
             }
             Terminator::Trap(trap) => {
+                self.e.at_line(self.region.function.blocks[block].end_line);
                 self.e.stop(Status::Trap(*trap));
+                self.e.at_line(0);
                 Exit::Stopped
             }
             Terminator::Yield(point) => self.leave(point.as_u32()),

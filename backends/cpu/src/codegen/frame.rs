@@ -7,8 +7,11 @@ use cutover_core::ir::warp::Geometry;
 use cutover_core::ir::{Kernel, Space};
 use cutover_llvm::text::{Cell, Odds, Ty, Val, Writer};
 
-use super::{LANES, Target};
+use super::{ATTRIBUTES, LANES, Target};
 use crate::abi::{Frame, Status};
+
+/// The metadata nodes below this number are the line table's.
+const FIRST_TAG: u32 = 1_000_000;
 
 /// Memory that aliases no other kind.
 #[derive(Clone, Copy)]
@@ -37,11 +40,15 @@ pub struct Emitter<'k> {
     /// Room for a vector of addresses, two of operands and one of results.
     pub scratch: [Cell; 4],
     arguments: HashMap<(i64, u32), Val>,
+    /// The PTX line of what is being written, or 0.
+    line: u32,
+    /// The function's node in the line table, if there is one.
+    scope: Option<u32>,
 }
 
 impl<'k> Emitter<'k> {
     /// Starts a function whose first parameter is the [`Frame`].
-    pub fn new(kernel: &'k Kernel, geometry: Geometry, target: Target) -> Self {
+    pub fn new(kernel: &'k Kernel, geometry: Geometry, target: Target, scope: Option<u32>) -> Self {
         let mut w = Writer::default();
         let frame = w.param(Ty::PTR);
         let mut field = |ty, offset: usize| {
@@ -64,8 +71,23 @@ impl<'k> Emitter<'k> {
             dynamic_shared_bytes: field(Ty::I32, offset_of!(Frame, dynamic_shared_bytes)),
             scratch: [(); 4].map(|()| w.cell(Ty::I64.times(LANES))),
             arguments: HashMap::new(),
+            line: 0,
+            scope,
             w,
         }
+    }
+
+    /// Says which line of PTX the instructions from here on are for.
+    pub fn at_line(&mut self, line: u32) {
+        self.line = line;
+        if let Some(scope) = self.scope {
+            self.w.at_line(line, scope);
+        }
+    }
+
+    /// What follows the function's parameters.
+    pub fn attributes(&self) -> String {
+        self.scope.map_or(ATTRIBUTES.into(), |scope| format!("{ATTRIBUTES} !dbg !{scope}"))
     }
 
     /// A kernel argument at a fixed offset, read once.
@@ -80,11 +102,12 @@ impl<'k> Emitter<'k> {
 
     /// The metadata for an access to a kind of memory.
     pub fn tag(&mut self, kind: Kind) -> String {
-        let number = match kind {
-            Kind::State => 1,
-            Kind::Scratch => 2,
-            Kind::Space(space) => 3 + space as u32,
-        };
+        let number = FIRST_TAG
+            + match kind {
+                Kind::State => 1,
+                Kind::Scratch => 2,
+                Kind::Space(space) => 3 + space as u32,
+            };
         let node = format!(r#"!{{!"memory {number}", !{{!"cutover"}}}}"#);
         self.w.declare(format!("!{number} = !{{{node}, {node}, i64 0}}"));
         format!(", !tbaa !{number}")
@@ -99,7 +122,7 @@ impl<'k> Emitter<'k> {
 
     /// Ends the block and the launch.
     pub fn stop(&mut self, status: Status) {
-        self.w.leave(Ty::I32.constant(status.code().into()));
+        self.w.leave(Ty::I32.constant(status.code_at(self.line).into()));
     }
 
     /// Ends the launch with an illegal address if a condition holds.

@@ -19,6 +19,7 @@ mod state;
 
 use cutover_core::ir::warp::Plan;
 use cutover_core::ir::{Kernel, WARP_LANES};
+use cutover_llvm::text::Module;
 
 use crate::abi::Layout;
 
@@ -66,6 +67,14 @@ pub(crate) struct Generated {
 }
 
 pub(crate) fn generate(kernel: &Kernel, block: [u32; 3], target: &Target) -> Generated {
-    let (llvm_text, layout) = entry::write(kernel, &Plan::new(kernel, block), *target);
+    let (llvm_text, layout) = entry::write(kernel, &Plan::new(kernel, block), *target, None);
     Generated { llvm_text, passes: PASSES, layout }
+}
+
+/// The same module, with a table of the PTX lines.
+pub(crate) fn generate_with_lines(kernel: &Kernel, block: [u32; 3], target: &Target) -> Generated {
+    // The triple is set from the machine.
+    let mut lines = Module::new("", "PTX");
+    let (functions, layout) = entry::write(kernel, &Plan::new(kernel, block), *target, Some(&mut lines));
+    Generated { llvm_text: lines.finish() + &functions, passes: PASSES, layout }
 }

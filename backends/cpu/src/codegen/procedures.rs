@@ -5,18 +5,18 @@
 
 use cutover_core::ir::warp::{Plan, Procedure};
 use cutover_core::ir::{Callee, Function, Value};
-use cutover_llvm::text::{Odds, Ty};
+use cutover_llvm::text::{Module, Odds, Ty};
 
-use super::ATTRIBUTES;
 use super::frame::Emitter;
 use super::lanes::{MASK, Mask};
 use super::region::{Body, Region, Resume, Warp};
 use super::state::State;
 
 /// Adds every procedure to the kernel's module.
-pub fn write_all(kernel: &mut Emitter<'_>, plan: &Plan, state: &State) {
+pub fn write_all(kernel: &mut Emitter<'_>, plan: &Plan, state: &State, mut lines: Option<&mut Module>) {
     for (callee, Procedure { function, shapes }) in &plan.procedures {
-        let mut e = Emitter::new(kernel.kernel, kernel.geometry, kernel.target);
+        let scope = lines.as_mut().map(|lines| lines.scope(&symbol(*callee), 0));
+        let mut e = Emitter::new(kernel.kernel, kernel.geometry, kernel.target, scope);
         let [x, y, z, index, local, lanes] =
             [Ty::I32, Ty::I32, Ty::I32, Ty::I32, Ty::PTR, Ty::I32].map(|ty| e.w.param(ty));
         let mut region = Region::new(&mut e, plan, state, function, shapes);
@@ -29,7 +29,8 @@ pub fn write_all(kernel: &mut Emitter<'_>, plan: &Plan, state: &State) {
         region.run(&mut e, warp, mask, done);
         e.w.start(done);
         e.w.leave(Ty::I32.constant(0));
-        kernel.w.add_helper(e.w, Ty::I32, &symbol(*callee), ATTRIBUTES);
+        let attributes = e.attributes();
+        kernel.w.add_helper(e.w, Ty::I32, &symbol(*callee), &attributes);
     }
 }
 

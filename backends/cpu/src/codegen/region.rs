@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
 use cutover_core::ir::warp::{Plan, RegionShapes, Shape};
-use cutover_core::ir::{Block, Convert, Function, Op, Order, Point, Special, Type, Value, liveness};
+use cutover_core::ir::{Block, Convert, Function, Op, Order, Point, Space, Special, Type, Value, liveness};
 use cutover_llvm::text::{Cell, Odds, Ty, Val};
 
 use super::LANES;
@@ -49,7 +49,8 @@ pub struct Region<'a> {
     pub cells: SecondaryMap<Value, Vec<Cell>>,
     /// Variables of the whole block, read before any warp can change them.
     block_variables: HashMap<Value, Lanes>,
-    pub used: SecondaryMap<Value, bool>,
+    /// How often each value is an operand.
+    pub uses: SecondaryMap<Value, u32>,
     /// How many more instructions may be written a second time, for a faster case.
     pub copy_budget: usize,
 }
@@ -78,7 +79,7 @@ impl<'a> Region<'a> {
             state,
             cells: SecondaryMap::new(),
             block_variables: HashMap::new(),
-            used: SecondaryMap::new(),
+            uses: SecondaryMap::new(),
             copy_budget: Self::MAX_COPIED.min(200 + 4 * function.values.len()),
         };
         for value in function.instructions() {
@@ -92,7 +93,7 @@ impl<'a> Region<'a> {
         for (block, data) in &function.blocks {
             let mut uses = data.params.clone();
             function.for_each_use(block, |value| {
-                region.used[value] = true;
+                region.uses[value] += 1;
                 uses.push(value);
             });
             uses.extend(guards::inputs(function, shapes, block));
@@ -114,6 +115,19 @@ impl<'a> Region<'a> {
             Op::Get(_) => self.shapes.shape(value) == Shape::Varying || self.block_variables.contains_key(&value),
             _ => false,
         }
+    }
+
+    /// The line to blame for a fault in a value's code. LLVM makes a load part of the arithmetic that is its only
+    /// use, and of two such loads the second.
+    fn line(&self, value: Value) -> u32 {
+        let (op, mut blamed) = (self.function.op(value), value);
+        op.for_each_operand(|operand| {
+            let may_fault = matches!(self.function.op(operand), Op::Load(access) if access.space != Space::Param);
+            if may_fault && self.uses[operand] == 1 && op.access().is_none() {
+                blamed = operand;
+            }
+        });
+        self.function.values[blamed].line
     }
 
     /// Whether running it for one warp does the work of all.
@@ -141,6 +155,7 @@ impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
         let data = &region.function.blocks[block];
         let mut sets = Vec::new();
         for &value in data.body.iter().filter(|&&value| !region.is_read_on_demand(value)) {
+            body.e.at_line(region.line(value));
             if let Op::Set(variable, source) = *region.function.op(value) {
                 sets.push((variable, body.value(source)));
             } else if let Some(result) = body.instruction(value) {
@@ -150,6 +165,7 @@ impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
                 body.at_hand.insert(value, result);
             }
         }
+        body.e.at_line(0);
         data.end.for_each_operand(|value| _ = body.value(value));
         for (variable, value) in sets {
             region.state.write(body.e, warp.state, variable, &value, mask);
@@ -190,7 +206,7 @@ impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
             Op::Get(variable) => Some(self.region.state.read(self.e, self.warp.state, variable)),
             Op::Load(access) => {
                 let loaded = self.load(access, ty.into());
-                if !self.region.used[value] {
+                if self.region.uses[value] == 0 {
                     self.e.keep(&loaded.parts);
                 }
                 Some(loaded)

@@ -9,6 +9,7 @@ use cutover_core::ir::resumable::{Exchange, Wait};
 use cutover_core::ir::scheduler::{Exchanges, Next, Scheduler, Turn, lanes_where};
 use cutover_core::ir::{Point, WARP_LANES};
 
+use super::Stop;
 use super::workspace::Entry;
 use crate::abi::{EXITED, WarpHeader};
 
@@ -45,7 +46,7 @@ pub(super) struct Blocks<'a> {
 }
 
 impl Blocks<'_> {
-    pub(super) fn run(&mut self, block: u64, scheduler: &mut Scheduler) -> Result<(), FaultKind> {
+    pub(super) fn run(&mut self, block: u64, scheduler: &mut Scheduler) -> Result<(), Stop> {
         scheduler.start(self.threads);
         let mut patience = Patience::default();
         while self.advance(block, scheduler)? == Progress::Polling {
@@ -55,18 +56,18 @@ impl Blocks<'_> {
     }
 
     /// Runs a block that has been started, until it ends or its threads poll.
-    pub(super) fn advance(&mut self, block: u64, scheduler: &mut Scheduler) -> Result<Progress, FaultKind> {
+    pub(super) fn advance(&mut self, block: u64, scheduler: &mut Scheduler) -> Result<Progress, Stop> {
         loop {
             match scheduler.next(self) {
                 Next::Run(turn) => self.take_turn(block, turn, scheduler)?,
                 Next::Polling if !self.stopped.load(Ordering::Relaxed) => return Ok(Progress::Polling),
                 Next::Polling | Next::Finished => return Ok(Progress::Ended),
-                Next::Deadlock(_) => return Err(FaultKind::Deadlock),
+                Next::Deadlock(_) => return Err(FaultKind::Deadlock.into()),
             }
         }
     }
 
-    fn take_turn(&self, block: u64, turn: Turn, scheduler: &mut Scheduler) -> Result<(), FaultKind> {
+    fn take_turn(&self, block: u64, turn: Turn, scheduler: &mut Scheduler) -> Result<(), Stop> {
         let Turn { warp, point, mut lanes } = turn;
         self.entry.call([block, warp as u64, point.index() as u64, lanes.into()])?;
         // SAFETY: no code is running that could write to the header.

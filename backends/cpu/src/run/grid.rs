@@ -15,7 +15,7 @@ use cutover_core::ir::scheduler::Scheduler;
 
 use super::general::{Blocks, Patience, Progress};
 use super::workspace::Entry;
-use super::{Compiled, Workspace, now_ns};
+use super::{Compiled, Stop, Workspace, now_ns};
 use crate::abi::Mode;
 use crate::lock;
 
@@ -55,7 +55,7 @@ pub(crate) struct Grid {
     started_ns: AtomicU64,
     ended_ns: AtomicU64,
     stopped: AtomicBool,
-    fault: OnceLock<FaultKind>,
+    fault: OnceLock<Stop>,
 }
 
 impl Grid {
@@ -130,7 +130,7 @@ impl Grid {
         workspace: &mut Workspace,
         threads: u64,
         mut is_relieved: impl FnMut() -> bool,
-    ) -> Result<Shift, FaultKind> {
+    ) -> Result<Shift, Stop> {
         let (entry, scheduler) = self.prepare(workspace)?;
         let sizes = self.chunk_sizes(threads);
         while let Some(mut chunk) = self.take_chunk(threads, sizes) {
@@ -146,7 +146,7 @@ impl Grid {
     }
 
     /// A thread leaves only when it holds no block and none waits, so the last block is never left.
-    fn run_in_turns(&self, suspended: &Mutex<VecDeque<(u64, Workspace)>>) -> Result<(), FaultKind> {
+    fn run_in_turns(&self, suspended: &Mutex<VecDeque<(u64, Workspace)>>) -> Result<(), Stop> {
         let mut patience = Patience::default();
         while !self.stopped.load(Relaxed) {
             let fresh = self.next_block.fetch_update(Relaxed, Relaxed, |next| (next < self.blocks).then_some(next + 1));
@@ -198,7 +198,6 @@ impl Grid {
     pub(crate) fn conclude(&self) -> Result<(), Fault> {
         self.compiled.block_ns.store(self.busy_ns.load(Relaxed) / self.blocks.max(1) + 1, Relaxed);
         self.compiled.run_ns.fetch_add(self.ended_ns.load(Relaxed) - self.started_ns.load(Relaxed), Relaxed);
-        let fault = |kind: &FaultKind| Fault { kind: kind.clone(), kernel: self.compiled.name.clone(), line: None };
-        self.fault.get().map(fault).map_or(Ok(()), Err)
+        self.fault.get().map_or(Ok(()), |stop| Err(self.compiled.explain(stop)))
     }
 }

@@ -3,6 +3,7 @@
 //! Generated code holds no lock and owns nothing, and no Rust frame lies between it and
 //! [`arch::enter`], so its frames can be dropped where they stand.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -26,6 +27,8 @@ pub(super) struct Call {
     pub(super) stack: Range<usize>,
     /// The caller's stack pointer.
     pub(super) saved_stack: usize,
+    /// Where in the code it was abandoned.
+    pub(super) trapped_at: Cell<Option<usize>>,
 }
 
 /// What our handler needs. It is complete before the handler is installed.
@@ -61,17 +64,18 @@ impl Recovery {
         INSTALLED.get_or_init(install_handler).map_err(io::Error::from_raw_os_error)
     }
 
-    /// Calls `code` on `stack`, and returns its status.
+    /// Calls `code` on `stack`, and returns its status, with the offset of the instruction that faulted if one did.
     ///
     /// # Safety
     /// The code must be sound to call with the arguments, and nothing else may use the stack.
-    pub(super) unsafe fn call(self, code: &Code, stack: &Mapping, arguments: [u64; 5]) -> u32 {
+    pub(super) unsafe fn call(self, code: &Code, stack: &Mapping, arguments: [u64; 5]) -> (u32, Option<usize>) {
         let mut call = Call {
             function: code.entry(),
             arguments,
             code: code.addresses(),
             stack: stack.addresses(),
             saved_stack: 0,
+            trapped_at: Cell::new(None),
         };
         let call = &raw mut call;
         // SAFETY: the caller's promise; the handler sees `call` only while it is alive.
@@ -79,7 +83,7 @@ impl Recovery {
             libc::pthread_setspecific(self.current_call, call.cast());
             let status = arch::enter(call);
             libc::pthread_setspecific(self.current_call, ptr::null());
-            status
+            (status, (*call).trapped_at.get())
         }
     }
 }

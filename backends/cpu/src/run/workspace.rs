@@ -2,11 +2,10 @@
 
 use std::io;
 
-use cutover_core::backend::FaultKind;
 use cutover_core::ir::scheduler::Scheduler;
 
 use super::recover::Recovery;
-use super::{Compiled, now_ns};
+use super::{Compiled, Site, Stop, now_ns};
 use crate::abi::{Frame, SCRATCH_SLACK, Status};
 use crate::memory::Mapping;
 
@@ -78,10 +77,15 @@ impl Entry<'_> {
     }
 
     /// Calls the code with the frame and the further arguments of its mode.
-    pub(super) fn call(&self, [a, b, c, d]: [u64; 4]) -> Result<(), FaultKind> {
+    pub(super) fn call(&self, [a, b, c, d]: [u64; 4]) -> Result<(), Stop> {
         let frame = (&raw const self.frame).expose_provenance() as u64;
         // SAFETY: the frame has the sizes that the code asked for, and the workspace is borrowed by
         // this thread alone. Whoever made the backend answers for what the kernel does.
-        Status::check(unsafe { self.recovery.call(&self.compiled.code, self.stack, [frame, a, b, c, d]) })
+        let (result, trapped_at) = unsafe { self.recovery.call(&self.compiled.code, self.stack, [frame, a, b, c, d]) };
+        if result == 0 {
+            return Ok(());
+        }
+        let (kind, line) = Status::decode(result);
+        Err(Stop { kind, site: trapped_at.map(Site::Instruction).or(line.map(Site::Line)) })
     }
 }

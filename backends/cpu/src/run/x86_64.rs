@@ -63,11 +63,14 @@ pub(super) unsafe fn abandon(call: &Call, context: *mut c_void, status: u32) -> 
         // SAFETY: the word lies inside the call's stack.
         (sp.is_multiple_of(8) && call.stack.contains(&sp)).then(|| unsafe { *ptr::with_exposed_provenance(sp) })
     };
-    let is_own = call.code.contains(&pc) || return_address().is_some_and(|caller| call.code.contains(&caller));
-    if is_own {
+    // A call ends just before the address that it returns to.
+    let caller = || return_address().map(|after: usize| after.wrapping_sub(1));
+    let own = Some(pc).filter(|pc| call.code.contains(pc)).or_else(caller).filter(|at| call.code.contains(at));
+    if let Some(address) = own {
+        call.trapped_at.set(Some(address - call.code.start));
         registers[libc::REG_RIP as usize] = leave as *const () as i64;
         registers[libc::REG_RSP as usize] = call.saved_stack as i64;
         registers[libc::REG_RAX as usize] = status.into();
     }
-    is_own
+    own.is_some()
 }

@@ -5,8 +5,9 @@ use alloc::vec::Vec;
 
 use hashbrown::HashMap;
 
-use super::{FunctionId, Program};
+use super::{Entry, FunctionId, Program};
 use crate::check::Variable;
+use crate::ir;
 use crate::ptx::ast::{Inlined, Item, Loc, SectionEntry, Statement};
 use crate::ptx::{Source, Span};
 
@@ -96,6 +97,15 @@ impl Names {
 }
 
 impl Program {
+    /// The instructions at a line of PTX that a kernel can reach: one at most in each unit.
+    pub(crate) fn locate_line(&self, kernel: &Entry, line: u32) -> Vec<Location> {
+        let lowered = self.lower_with(kernel, &ir::Options { checked: true, ..ir::Options::default() });
+        let mut places = lowered.ok().and_then(|lowered| lowered.annotations).unwrap_or_default().places;
+        places.retain(|place| place.span.line == line);
+        places.dedup_by_key(|place| self.routines[place.function].unit);
+        places.into_iter().map(|place| self.locate(place)).collect()
+    }
+
     pub(crate) fn locate(&self, place: Place) -> Location {
         let routine = &self.routines[place.function];
         let unit = &self.units[routine.unit];
