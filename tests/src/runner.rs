@@ -168,7 +168,7 @@ impl Test {
             child.kill()?;
             child.wait()?;
         }
-        let printed = Printed { stdout: read_back(stdout)?, stderr: read_back(stderr)? };
+        let printed = Printed { stdout: read_back(stdout)?, stderr: without_vendors_remarks(&read_back(stderr)?) };
         if let Some((_, feature)) = self.refusals.iter().find(|(refuser, _)| *refuser == backend) {
             let is_named = printed.stderr.lines().any(|line| line.starts_with("cutover: ") && line.contains(feature));
             let is_refused = is_named && status.is_some_and(|status| !status.success());
@@ -185,6 +185,14 @@ impl Test {
         }
         Ok(Some(printed))
     }
+}
+
+/// Debian's ROCm 7 says this at the exit of any program that has made a stream.
+fn without_vendors_remarks(stderr: &str) -> String {
+    stderr
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with("Warning: Resource leak detected by SharedSignalPool"))
+        .collect()
 }
 
 fn read_back(mut file: File) -> io::Result<String> {

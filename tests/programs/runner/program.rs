@@ -87,8 +87,10 @@ impl Program {
         ensure!(stdout.lines().eq(lines.iter().copied()), "stdout should be:\n{}", lines.join("\n"));
 
         let parts: Vec<_> = self.directives("// stderr: ").collect();
-        let as_expected =
-            stderr.lines().count() == parts.len() && stderr.lines().zip(&parts).all(|(line, part)| line.contains(part));
+        // Debian's ROCm 7 says this at the exit of any program that has made a stream.
+        let lines =
+            || stderr.lines().filter(|line| !line.starts_with("Warning: Resource leak detected by SharedSignalPool"));
+        let as_expected = lines().count() == parts.len() && lines().zip(&parts).all(|(line, part)| line.contains(part));
         ensure!(as_expected, "stderr should have one line for each of {parts:?}");
         Ok(())
     }
