@@ -49,6 +49,11 @@ impl Survey<'_> {
         if !module.relocatable {
             self.judge(&[bytes], &mut [module]);
         }
+        // nvcc adds a fatbin of cubins with no kernel to every program, and nothing loads it.
+        let is_blank = |image: &Image| image.kind == CUBIN && image.kernels.is_empty() && image.error.is_none();
+        if module.images.iter().all(is_blank) {
+            module.refusal = None;
+        }
         Ok(())
     }
 

@@ -32,7 +32,7 @@ pub fn text(out: &mut impl Write, report: &Report) -> Result<()> {
         let images = if module.device_link { Vec::new() } else { module.main_images() };
         let kernels: Vec<_> =
             images.iter().flat_map(|image| &image.kernels).filter(|kernel| listed.insert(&kernel.name)).collect();
-        if let Some(refusal) = module.refusal.as_ref().filter(|_| !is_empty(module)) {
+        if let Some(refusal) = &module.refusal {
             line(out, format_args!("  Will not run: {refusal}"))?;
         }
         kernels.iter().try_for_each(|kernel| write_kernel(out, kernel))?;
@@ -49,11 +49,6 @@ fn line(out: &mut impl Write, text: impl fmt::Display) -> Result<()> {
 
 fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Whether it is only machine code with no kernel, which nvcc adds to every program and nothing loads.
-fn is_empty(module: &Module) -> bool {
-    module.images.iter().all(|image| image.kind == "cubin" && image.kernels.is_empty() && image.error.is_none())
 }
 
 fn heading(module: &Module, number: usize) -> String {

@@ -89,6 +89,9 @@ fn compare_symbolizers(user: &User, file: &str, option: Option<&str>, addresses:
         _ => answer.into(),
     };
     for ((ours, theirs), address) in our_answers.into_iter().zip(their_answers).zip(addresses) {
+        // LLVM finds no declaration for a variable whose location names an address space.
+        let ours =
+            if theirs.ends_with("\n??:?") { &format!("{}\n??:?", ours.rsplit_once('\n').unwrap().0) } else { ours };
         assert_eq!(comparable(ours), comparable(theirs), "{file} {option:?} at {address:#x}");
     }
     ours
@@ -105,6 +108,7 @@ fn every_instruction_is_symbolized_as_by_llvm() {
     let link = |options: &str| {
         succeeds(Command::new(&lld).current_dir(&user.home).args(["-flavor", "gnu", "code.o"]).args(options.split(' ')))
     };
+    user.save("one-text.ld", "SECTIONS { .text : { *(.text .text.*) } }");
     let (mut instructions, mut data_addresses, mut answers) = (0, 0, String::new());
     for (chip, options, link_options) in [
         ("gfx90a", "-O0 -g", "-shared"),
@@ -122,8 +126,10 @@ fn every_instruction_is_symbolized_as_by_llvm() {
             format!("--no-default-config --target=amdgcn-amd-amdhsa -mcpu={chip} -nogpulib {options} -c code.bc");
         user.tool("clang-22/bin/clang-22", &back, &[]);
         link(&format!("{link_options} -o code"));
+        // Each template has a section of its own, and LLVM mixes up their frames unless they are joined.
+        link("-r --force-group-allocation -T one-text.ld -o joined.o");
 
-        for file in ["code", "code.o"] {
+        for file in ["code", "joined.o"] {
             // A line is `INSTRUCTION // ADDRESS: WORDS`.
             let address = |line: &str| u64::from_str_radix(line.split_once("// ")?.1.split_once(':')?.0, 16).ok();
             let listing = user.tool("llvm-tools-22/bin/llvm-objdump", "--disassemble --disassemble-zeroes", &[file]);
@@ -224,6 +230,7 @@ fn nvccs_files_are_listed_as_by_cuobjdump() {
         (images, kernels) = (images + counts.0, kernels + counts.1);
         assert_contains(succeeds(&mut user.cutover(&["inspect", file])).lines().last().unwrap(), &[verdict]);
     }
+    assert!(user.modules("program").iter().all(|module| module["refusal"].is_null()));
     println!("{images} images with {kernels} kernels agree");
 }
 
