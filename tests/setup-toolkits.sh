@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=tests/toolkits.sh
 source "$(dirname "$0")/toolkits.sh"
 
-default_parts=(cuda-12.9 cuda-13.2 cudart-11.8 cudart-13.5 clang-22 rocm-6.3 level-zero ocloc-22)
+default_parts=(cuda-12.9 cuda-13.2 cudart-11.8 cudart-13.5 clang-22 rocm-6.3 rocm-device-libs level-zero ocloc-22)
 default_parts+=(cuobjdump-13.2 llvm-tools-22 cupy-modules)
 nvcc_packages=(cuda-cudart-dev cuda-cudart-static cuda-driver-dev cuda-cccl)
 
@@ -17,6 +17,7 @@ Parts:
   cudart-11.8, cudart-13.5  the shared CUDA runtime alone, from PyPI
   clang-22                  clang, from conda-forge, set up to use cuda-12.9
   rocm-6.3                  AMD's HIP runtime and comgr, and LLVM's tools, from conda-forge
+  rocm-device-libs          AMD's libraries of device code, for clang, from conda-forge
   clang-tools-22            clang-offload-bundler, from conda-forge
   rocm-7                    the same runtime and comgr with a glibc of their own, from Debian's experimental suite
   intel-opencl, pocl        the benchmark's OpenCL runtimes, from conda-forge
@@ -66,6 +67,7 @@ install_part() {
         clang-22) install "$1" clang_with_cuda clang-22=22.1.0 ;;
         clang-tools-22) install "$1" from_conda_forge clang-tools=22.1.0 ;;
         rocm-6.3) install "$1" from_conda_forge hip-runtime-amd=6.3.3 rocm-comgr=6.3.3 llvm-tools=19 ;;
+        rocm-device-libs) install "$1" from_conda_forge --no-deps rocm-device-libs=6.4.3 ;;
         rocm-7) install "$1" from_debian_experimental libamdhip64-7 libamd-comgr3 ;;
         intel-opencl) install "$1" from_conda_forge intel-opencl-rt=2026.2.0 ;;
         level-zero) install "$1" from_conda_forge level-zero=1.33.1 spirv-tools=2026.4 ;;

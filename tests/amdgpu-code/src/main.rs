@@ -74,7 +74,7 @@ fn build_clangs(object: &Path) -> Result<()> {
     let mut front = Command::new(&clang);
     front.args(["--no-default-config", "-O3", "-xhip", &format!("--offload-arch={CHIP}"), "--offload-device-only"]);
     front.args(["--no-gpu-bundle-output", "-nogpuinc", "-ffreestanding", "-fbuiltin", "-include", HIP_HEADER]);
-    front.arg(format!("--rocm-device-lib-path={}", toolkit("rocm-6.3", "lib/amdgcn/bitcode")?.display()));
+    front.arg(format!("--rocm-device-lib-path={}", toolkit("rocm-device-libs", "lib/amdgcn/bitcode")?.display()));
     output_of(front.args(["-emit-llvm", "-c", SOURCE, "-o"]).arg(&optimised))?;
 
     let mut back = Command::new(&clang);

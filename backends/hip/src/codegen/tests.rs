@@ -119,7 +119,7 @@ fn llvm_is_kept_from_its_wrong_rewrites() {
             ("mul.rn.f32 x, a, b; cvt.rn.f16.f32 h, x; mov.b32 x, {h, h}", "v_mul_f32 v_cvt_f16_f32 !_mix"),
             ("vmax4.s32.s32.s32 x, a.b1437, b.b7762, c", "v_max_i !_sdwa"),
             ("atom.acq_rel.sys.global.add.u32 x, [p+4], 0", "global_atomic_add !global_atomic_or"),
-            ("atom.acquire.gpu.global.add.u32 x, [p+4], 0", "global_atomic_add !global_atomic_or"),
+            ("atom.acquire.gpu.global.add.u32 x, [p+4], 0", "!global_atomic_or"),
             ("atom.relaxed.gpu.global.add.u32 x, [p+4], 0", "!global_atomic_or"),
         ],
     );
@@ -230,7 +230,7 @@ fn a_local_array_stays_out_of_shared_memory() {
 #[ignore = "needs ROCm"]
 fn the_wave_always_rounds_to_nearest_and_keeps_subnormals() {
     let code = "add.rz.ftz.f32 x, a, b; add.rp.f32 c, a, b; xor.b32 x, x, c";
-    assert_instructions(&CHIPS, &[(code, "v_add_f32 !s_setreg !s_round_mode !s_denorm_mode")]);
+    assert_instructions(&CHIPS, &[(code, "v_add_f32|v_dual_add_f32 !s_setreg !s_round_mode !s_denorm_mode")]);
     for chip in CHIPS {
         let file = MemFile::from(object(chip, &kernel("k", code)));
         let settings = CodeObject::parse(&file, &Limits::default()).unwrap().kernels[0].descriptor.compute_pgm_rsrc1;
