@@ -45,7 +45,10 @@ pub struct Setup {
 }
 
 impl Setup {
-    fn variables(&self) -> Result<Vec<(&'static str, OsString)>> {
+    #[cfg(feature = "interp")]
+    pub const INTERPRETER: Self = Self { backend: Some(Backend::Interp), trace: false };
+
+    pub fn variables(&self) -> Result<Vec<(&'static str, OsString)>> {
         let Unpacked { root, folder } = unpack::libraries()?;
         let mut variables = vec![
             prepend("LD_LIBRARY_PATH", &[&folder]),
@@ -70,14 +73,7 @@ impl Setup {
     /// cannot be started.
     pub fn run(&self, command: &mut Command) -> Result<ExitCode> {
         let error = command.envs(self.variables()?).exec();
-        let program = command.get_program().display();
-        if error.kind() == ErrorKind::NotFound {
-            eprintln!("cutover: {program}: command not found");
-            Ok(NOT_FOUND.into())
-        } else {
-            eprintln!("cutover: {program}: cannot run it: {error}");
-            Ok(CANNOT_RUN.into())
-        }
+        Ok(cannot_start(command, &error))
     }
 
     /// Prints the set-up for a POSIX shell.
@@ -88,6 +84,18 @@ impl Setup {
             out.write_all(&[b"export ", name.as_bytes(), b"=", &value, b"\n"].concat())?;
         }
         Ok(())
+    }
+}
+
+/// Says why a command did not start, and gives the status that a shell would.
+pub fn cannot_start(command: &Command, error: &io::Error) -> ExitCode {
+    let program = command.get_program().display();
+    if error.kind() == ErrorKind::NotFound {
+        eprintln!("cutover: {program}: command not found");
+        NOT_FOUND.into()
+    } else {
+        eprintln!("cutover: {program}: cannot run it: {error}");
+        CANNOT_RUN.into()
     }
 }
 

@@ -1,6 +1,8 @@
 //! The `cutover` command. `docs/command.md` is its manual.
 
 mod caches;
+#[cfg(feature = "interp")]
+mod check;
 mod compile;
 mod demangle;
 mod demo;
@@ -38,6 +40,9 @@ enum Action {
         #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
         words: Vec<OsString>,
     },
+    /// Run a command on the interpreter, and report the bugs in its CUDA code
+    #[cfg(feature = "interp")]
+    Check(check::Check),
     /// Print the set-up of `run` as shell lines, for: eval "$(cutover env)"
     Env(Setup),
     /// Draw a Julia set with a CUDA kernel, check it, and write a PNG
@@ -60,6 +65,8 @@ impl Action {
     fn perform(self) -> Result<ExitCode> {
         match self {
             Self::Run { setup, words } => return setup.run(Command::new(&words[0]).args(&words[1..])),
+            #[cfg(feature = "interp")]
+            Self::Check(check) => return check.run(),
             Self::Demo(demo) => return demo.run(),
             Self::Env(setup) => setup.print()?,
             Self::Vfs(vfs) => vfs.run()?,

@@ -171,7 +171,10 @@ impl Backend for Interpreter {
     }
 
     fn free(&self, address: u64) {
-        self.if_checking(|checks| checks.expired(address));
+        self.if_checking(|checks| {
+            checks.take_heap(address).into_iter().for_each(|part| self.free(part));
+            checks.expired(address);
+        });
         self.memory.free(address);
     }
 

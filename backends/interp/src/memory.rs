@@ -14,7 +14,7 @@ use crate::allocation::Allocation;
 /// No processor gives a program these addresses, and they lie below the generic windows.
 const ISOLATED: core::ops::Range<u64> = 0x0180_0000_0000_0000..0x7000_0000_0000_0000;
 /// The least gap between isolated allocations, so that an overrun faults and hits no neighbour.
-const ISOLATED_GAP: u64 = 1 << 20;
+pub const ISOLATED_GAP: u64 = 1 << 20;
 /// As much as a process has on x86-64. Made-up addresses never come back, so none may take them all.
 const MAX_RESERVATION: u64 = 1 << 47;
 /// What an allocation counts for at least, so that tiny ones cannot get round the limit.
@@ -172,7 +172,7 @@ impl VirtualMemory for Memory {
 
 /// Device memory for one slice of a launch. It seldom takes the lock.
 pub struct View<'m> {
-    memory: &'m Memory,
+    pub memory: &'m Memory,
     /// The first is the one used last.
     recent: Vec<Arc<Allocation>>,
 }

@@ -12,8 +12,10 @@ use crate::ptx::Location;
 pub enum Kind {
     OutOfBounds,
     UseAfterFree,
+    /// What is freed is not the start of a live allocation of that kind.
+    BadFree,
     Misaligned,
-    /// The sites are the read and then the use. A copy to the host has none.
+    /// The sites are the read and then the use. A copy to the host is a read alone.
     Uninitialised,
     /// The sites are the later access and then the earlier.
     Race,
@@ -39,12 +41,12 @@ pub struct Finding {
     pub count: u64,
 }
 
-/// One thread's part in a finding.
+/// The part of one thread, or of the host, in a finding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
     pub action: Action,
-    pub block: [u32; 3],
-    pub thread: [u32; 3],
+    /// The block and the thread. A call of the host's has none.
+    pub thread: Option<[[u32; 3]; 2]>,
     pub location: Option<Location>,
 }
 
@@ -52,14 +54,15 @@ pub struct Site {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     Read {
-        bytes: u32,
+        bytes: u64,
     },
     Write {
-        bytes: u32,
+        bytes: u64,
     },
     Atomic {
-        bytes: u32,
+        bytes: u64,
     },
+    Free,
     /// It used an undefined value.
     Use(Use),
     Wait(Wait),
@@ -116,10 +119,10 @@ pub struct Object {
 /// What an [`Object`] is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
-    /// The program's allocations are numbered in order, from 1.
+    /// The program's allocations are numbered in order, from 1. One from `malloc` in a kernel has no kind.
     Allocation {
         number: u64,
-        kind: MemoryKind,
+        kind: Option<MemoryKind>,
         freed: bool,
     },
     /// Mangled as in the PTX.
@@ -127,6 +130,6 @@ pub enum Owner {
     DynamicShared,
     /// All of a thread's local memory, or of a launch's parameters.
     Space,
-    /// Memory that the driver allocated, such as an array or the heap of `malloc`.
+    /// Memory that the driver allocated, such as a graph's.
     Driver,
 }

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::Variable;
+use super::{Element, Variable};
 use crate::ir::CallLines;
 use crate::ptx::{Annotations, Location, Program};
 
@@ -36,6 +36,11 @@ impl Notes {
     pub fn is_aligned_barrier(&self, line: u32) -> bool {
         let mut places = self.calls.stack(line).filter_map(|line| self.annotations.place(line));
         places.next().is_some_and(|place| !place.is_unaligned_barrier)
+    }
+
+    /// Where the access at a line lies in its vector, if it is part of one.
+    pub fn element(&self, line: u32) -> Option<Element> {
+        self.annotations.place(self.calls.innermost(line))?.element
     }
 
     /// Where a line is in the program's PTX and source, with the calls that led there.

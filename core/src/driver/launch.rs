@@ -214,8 +214,12 @@ impl Driver {
                 Hidden::MessageBytes => resources.limits.messages.bytes(),
                 Hidden::Heap => {
                     let bytes = heap::block_bytes(resources.limits.heap.bytes());
-                    lend(&mut resources.heap, &context.device, bytes).inspect(|_| resources.limits.heap.settle())?
+                    let address = lend(&mut resources.heap, &context.device, bytes)?;
+                    resources.limits.heap.settle();
+                    context.device.backend.checker().inspect(|checker| checker.holds_heap(address));
+                    address
                 }
+                Hidden::HeapGranules if context.device.backend.checker().is_some() => heap::CHECKED,
                 Hidden::HeapGranules => heap::granules(resources.limits.heap.bytes()),
                 Hidden::Versions => lend(&mut resources.versions, &context.device, Hidden::VERSION_BYTES)?,
                 Hidden::LaunchNumber => resources.launches,

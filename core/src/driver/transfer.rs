@@ -11,6 +11,7 @@ use super::context::Context;
 use super::error::require;
 use super::memory::{Allocations, PointerInfo};
 use super::{ContextFlags, Driver, Error, Result, StreamHandle};
+use crate::check::Action;
 use crate::backend::{HostBuffer, HostSink, Rows, Transfer};
 
 /// The caller's own memory: whatever lies in no allocation.
@@ -153,6 +154,11 @@ impl Fill {
     }
 }
 
+/// A checker also knows freed memory, which would otherwise be taken for the host's.
+fn check_with_checker(user: &Context, action: Action, place: Place) -> Result<()> {
+    require(user.device.backend.checker().is_none_or(|checker| checker.admits(action, place.address)))
+}
+
 impl Allocations {
     /// Checks both ends of a copy that is not empty, and gives their allocations. `None` is pageable memory.
     pub(super) fn locate_copy(
@@ -161,11 +167,14 @@ impl Allocations {
         extent: Extent,
         user: &Context,
     ) -> Result<(Option<PointerInfo>, Option<PointerInfo>)> {
-        let mut locate = |place: Place| {
-            let found = self.reach(place.address, place.span(extent)?, user)?;
+        let (to_bytes, from_bytes) = (to.span(extent)?, from.span(extent)?);
+        check_with_checker(user, Action::Read { bytes: from_bytes }, from)?;
+        check_with_checker(user, Action::Write { bytes: to_bytes }, to)?;
+        let mut locate = |place: Place, bytes| {
+            let found = self.reach(place.address, bytes, user)?;
             require(found.is_some() || place.may_be_pageable).map(|()| found)
         };
-        let (target, source) = (locate(to)?, locate(from)?);
+        let (target, source) = (locate(to, to_bytes)?, locate(from, from_bytes)?);
         require(target.is_none_or(PointerInfo::is_writable)).map(|()| (target, source))
     }
 
@@ -179,7 +188,9 @@ impl Allocations {
     ) -> Result<PointerInfo> {
         let element = value.bytes();
         require(to.address.is_multiple_of(element) && (extent.height == 1 || to.pitch.is_multiple_of(element)))?;
-        let target = self.reach(to.address, to.span(extent)?, user)?;
+        let bytes = to.span(extent)?;
+        check_with_checker(user, Action::Write { bytes }, to)?;
+        let target = self.reach(to.address, bytes, user)?;
         target.filter(|target| target.is_writable()).ok_or(Error::InvalidValue)
     }
 }

@@ -12,6 +12,9 @@
 /// its variables `__cutover_heap` and `__cutover_heap_granules` are the heap and its number of granules.
 pub const DEVICE_LIBRARY: &str = include_str!("device.ptx");
 
+/// In place of the number of granules, this hands each call to the backend's [`Checker`](crate::check::Checker).
+pub const CHECKED: u64 = u64::MAX;
+
 const HEADER_BYTES: u64 = 16;
 const GRANULE_BYTES: u64 = 16;
 

@@ -23,12 +23,24 @@ impl CallLines {
         })
     }
 
+    /// The first of [`CallLines::stack`].
+    pub fn innermost(&self, mut line: u32) -> u32 {
+        while let Some([inner, _]) = self.pair(line) {
+            line = inner;
+        }
+        line
+    }
+
+    fn pair(&self, line: u32) -> Option<[u32; 2]> {
+        self.pairs.get(line.checked_sub(Self::FIRST)? as usize).copied()
+    }
+
     /// The plain lines behind a number, the innermost first.
     pub fn stack(&self, line: u32) -> impl Iterator<Item = u32> {
         let mut pending = alloc::vec![line];
         core::iter::from_fn(move || {
             let mut line = pending.pop()?;
-            while let Some(&[inner, call]) = line.checked_sub(Self::FIRST).and_then(|at| self.pairs.get(at as usize)) {
+            while let Some([inner, call]) = self.pair(line) {
                 pending.push(call);
                 line = inner;
             }

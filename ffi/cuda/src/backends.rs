@@ -18,7 +18,20 @@ const GPUS: [&str; 2] = [NAMES[0], NAMES[1]];
 /// The machine's devices, whatever `CUDA_VISIBLE_DEVICES` says. If more are asked for than the backend has, they share
 /// those in turn.
 pub fn open_devices() -> Result<Vec<PhysicalDevice>, String> {
-    let (count, backends) = (settings::device_count()?, open_chosen()?);
+    devices_of(open_chosen)
+}
+
+/// The same, for a process that will run kernels. Under `cutover check` those are checked, whatever backend is named.
+pub fn open_devices_to_run() -> Result<Vec<PhysicalDevice>, String> {
+    #[cfg(feature = "interp")]
+    if let Some(checker) = crate::check::interpreter(memory_bytes()) {
+        return devices_of(|| interpreter::start(checker?));
+    }
+    open_devices()
+}
+
+fn devices_of(open: impl FnOnce() -> Opened) -> Result<Vec<PhysicalDevice>, String> {
+    let (count, backends) = (settings::device_count()?, open()?);
     let shared: Vec<_> = backends.iter().cycle().take(count.unwrap_or(backends.len())).cloned().collect();
     Ok(PhysicalDevice::all(&shared))
 }
@@ -106,8 +119,8 @@ mod interpreter {
     use cutover_interp::Interpreter;
 
     /// Gives the interpreter a thread, so that kernels run while the program does something else.
-    pub fn start(interpreter: Interpreter) -> super::Opened {
-        let interpreter = Arc::new(interpreter);
+    pub fn start(interpreter: impl Into<Arc<Interpreter>>) -> super::Opened {
+        let interpreter: Arc<Interpreter> = interpreter.into();
         let worker = interpreter.clone();
         let run = move || {
             loop {

@@ -9,6 +9,9 @@
 mod api;
 mod args;
 mod backends;
+#[cfg(feature = "interp")]
+#[doc(hidden)]
+pub mod check;
 mod expendable;
 mod float_mode;
 mod host;

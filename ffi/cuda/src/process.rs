@@ -55,7 +55,7 @@ fn start() -> Result<Process> {
         return Err(Error::OutOfMemory);
     }
     let config = settings::config()?.clone();
-    let devices = backends::open_devices().map_err(|cause| {
+    let devices = backends::open_devices_to_run().map_err(|cause| {
         Linux.log_once(cause);
         Error::NoDevice
     })?;

@@ -2,6 +2,7 @@
 //!
 //! A test is named `PROGRAM::RUNTIME::BACKEND`. All need NVIDIA's toolkits, so all are marked as ignored.
 
+mod checker;
 mod gpu_code;
 mod program;
 mod toolkit;
@@ -51,6 +52,7 @@ fn main() -> Result<std::process::ExitCode> {
             }
         }
     }
+    trials.extend(checker::tests(&programs)?);
     trials.extend(gpu_code::tests(&programs));
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }

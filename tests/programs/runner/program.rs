@@ -4,6 +4,7 @@
 //! - `// builds: FLAG...` marks a program that is slow to build. Each flag makes a build of its own.
 //! - `// unit: PATH` is another source file, which is compiled apart and linked in.
 //! - `// also built by clang` adds a build by that compiler, without nvcc's flags.
+//! - `// wrong on purpose` keeps it from the checker, which must find nothing in the others.
 //! - `// env: NAME=VALUE` is set when it runs.
 //! - `// stdout: LINE` is the next line that it prints. It prints no others but the closing `report_pass()`.
 //! - `// stderr: TEXT` is part of the next line on stderr. No other line may appear there.
@@ -26,22 +27,25 @@ pub struct Program {
 
 impl Program {
     pub fn all() -> Result<Vec<Program>> {
+        Ok(Self::in_folder("")?.into_iter().flat_map(Program::builds).collect())
+    }
+
+    /// Those in a folder of this package.
+    pub fn in_folder(folder: &str) -> Result<Vec<Program>> {
         let load = |path: PathBuf| {
             let name = path.file_stem().context("a program has no name")?.to_string_lossy().into_owned();
             Ok(Program { name, source: fs::read_to_string(&path)?, path, build: None })
         };
-        let programs = files_with_extension(env!("CARGO_MANIFEST_DIR").as_ref(), "cu")?
-            .into_iter()
-            .map(load)
-            .collect::<Result<Vec<_>>>()?;
-        Ok(programs.into_iter().flat_map(Program::builds).collect())
+        files_with_extension(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), "cu")?.into_iter().map(load).collect()
+    }
+
+    pub fn built_with(&self, flag: &str) -> Program {
+        Program { name: format!("{}{flag}", self.name), build: Some(flag.into()), ..self.clone() }
     }
 
     fn builds(self) -> Vec<Program> {
         let flags = self.directives("// builds: ").flat_map(str::split_whitespace);
-        let build =
-            |flag: &str| Program { name: format!("{}{flag}", self.name), build: Some(flag.into()), ..self.clone() };
-        let builds: Vec<_> = flags.map(build).collect();
+        let builds: Vec<_> = flags.map(|flag| self.built_with(flag)).collect();
         if builds.is_empty() { vec![self] } else { builds }
     }
 
@@ -70,6 +74,10 @@ impl Program {
 
     pub fn is_also_built_by_clang(&self) -> bool {
         self.directives("// also built by clang").next().is_some()
+    }
+
+    pub fn is_correct(&self) -> bool {
+        self.directives("// wrong on purpose").next().is_none()
     }
 
     /// The feature that a backend lacks for it.

@@ -8,7 +8,7 @@ use cutover_core::check::{Action, Kind, Memory, Notes, Object, Owner, Use};
 use cutover_core::ir::scheduler::set_bits;
 use cutover_core::ir::{Access, Atomic, Op, Order, Space, Type, Value, WARP_LANES, eval};
 
-use super::findings::Deed;
+use super::findings::{Deed, Findings};
 use super::ledger::{Entry, Ledger, nearest, variable_object};
 use super::races::{Mode, Record, WORD_BYTES};
 use super::undefined::{Origin, Taint};
@@ -49,8 +49,7 @@ impl Accesses<'_> {
     }
 }
 
-fn action_of(at: &Instruction) -> Action {
-    let bytes = at.accessed_type().bytes();
+fn action_of(at: &Instruction, bytes: u64) -> Action {
     match at.op {
         Op::Load(_) => Action::Read { bytes },
         Op::Store(..) => Action::Write { bytes },
@@ -100,6 +99,13 @@ impl Watch<'_> {
         if self.block.is_tainted {
             self.check_use(access.address, Use::Address, &running);
         }
+        let checks = self.launch.checks.clone();
+        let ledger = &mut *checks.ledger();
+        let first = running.registers[access.address][running.lanes.trailing_zeros() as usize];
+        if !matches!(at.op, Op::Load(_) | Op::Store(..)) && ledger.heaps.contains_key(&first) {
+            self.serve_heap(first, at, running, ledger);
+            return Ok(0);
+        }
         let Running { step, warp, lanes, registers, spaces, .. } = running;
         let places = Places { access, addresses: &registers[access.address], lanes, ty: at.accessed_type() };
         let accesses = Accesses {
@@ -113,8 +119,6 @@ impl Watch<'_> {
             extent: if access.space == Space::Local { spaces.local.len() / WARP_LANES } else { spaces.params.len() }
                 as u64,
         };
-        let checks = self.launch.checks.clone();
-        let ledger = &mut *checks.ledger();
         let allowed = self.check_bounds(&accesses, lanes, ledger, spaces)?;
 
         if matches!(access.space, Space::Global | Space::Shared) {
@@ -146,16 +150,15 @@ impl Watch<'_> {
     }
 
     fn deed(&self, accesses: &Accesses, lane: usize) -> Deed {
-        Deed { action: action_of(accesses.at), thread: self.thread(accesses.warp, lane), step: accesses.step }
+        Deed { action: action_of(accesses.at, accesses.bytes()), thread: self.thread(accesses.warp, lane), step: accesses.step }
     }
 
     fn describe(&self, ledger: &Ledger, accesses: &Accesses, lane: usize) -> Memory {
         describe(ledger, &self.launch.findings.notes, &self.launch.dynamic_shared, accesses, lane)
     }
 
-    fn report(&mut self, kind: Kind, earlier: Option<Deed>, ledger: &Ledger, accesses: &Accesses, lane: usize) {
-        let (deed, dynamic) = (self.deed(accesses, lane), &self.launch.dynamic_shared);
-        let deeds = &[deed, earlier.unwrap_or(deed)][..1 + usize::from(earlier.is_some())];
+    fn report(&mut self, kind: Kind, deeds: &[Deed], ledger: &Ledger, accesses: &Accesses, lane: usize) {
+        let dynamic = &self.launch.dynamic_shared;
         self.launch.findings.add(kind, deeds, |notes| Some(describe(ledger, notes, dynamic, accesses, lane)));
     }
 
@@ -168,6 +171,9 @@ impl Watch<'_> {
     ) -> Result<u32, FaultKind> {
         let bytes = accesses.bytes();
         let needed = if accesses.stored().is_some() { backend::Access::ReadWrite } else { backend::Access::Read };
+        let Findings { program, notes, .. } = &self.launch.findings;
+        let element = notes.element(program.lines[accesses.step]);
+        let (offset, alignment) = element.map_or((0, bytes), |at| (at.offset.into(), at.vector_bytes.into()));
         let (mut refusals, mut refused) = ([Kind::OutOfBounds; WARP_LANES], 0);
         with_entries(ledger, accesses, lanes, |lane, entry| {
             let address = accesses.addresses[lane];
@@ -180,13 +186,20 @@ impl Watch<'_> {
                     origins.is_some_and(|origins| !origins.contains(&Origin::GUARD))
                 }
             };
-            let misaligned = (address & (bytes - 1) != 0).then_some(Kind::Misaligned);
+            let misaligned = (address.wrapping_sub(offset) & (alignment - 1) != 0).then_some(Kind::Misaligned);
             if let Some(kind) = refusal.or((!is_inside).then_some(Kind::OutOfBounds)).or(misaligned) {
                 (refusals[lane], refused) = (kind, refused | 1 << lane);
             }
         });
         for lane in set_bits(refused) {
-            self.report(refusals[lane], None, ledger, accesses, lane);
+            if refusals[lane] == Kind::Misaligned {
+                // It is the whole vector that is misaligned.
+                let addresses = accesses.addresses.map(|address| address.wrapping_sub(offset));
+                let deed = Deed { action: action_of(accesses.at, alignment), ..self.deed(accesses, lane) };
+                self.report(Kind::Misaligned, &[deed], ledger, &Accesses { addresses, ..*accesses }, lane);
+            } else {
+                self.report(refusals[lane], &[self.deed(accesses, lane)], ledger, accesses, lane);
+            }
             self.launch.refused += 1;
         }
         if self.launch.refused > MAX_REFUSED { Err(FaultKind::IllegalAddress) } else { Ok(lanes & !refused) }
@@ -221,8 +234,9 @@ impl Watch<'_> {
             if let Some(earlier) = race
                 && let Step::Run(at) = &self.launch.findings.program.steps[earlier.step as usize]
             {
-                let earlier = Deed { action: action_of(at), thread: earlier.thread(), step: earlier.step as usize };
-                self.report(Kind::Race, Some(earlier), ledger, accesses, lane);
+                let action = action_of(at, at.accessed_type().bytes().into());
+                let earlier = Deed { action, thread: earlier.thread(), step: earlier.step as usize };
+                self.report(Kind::Race, &[self.deed(accesses, lane), earlier], ledger, accesses, lane);
             }
         }
         Ok(())

@@ -53,8 +53,7 @@ impl Findings {
     fn site(&self, Deed { action, thread, step }: Deed) -> Site {
         Site {
             action,
-            block: coordinates(thread.block, self.grid),
-            thread: coordinates(thread.index.into(), self.block),
+            thread: Some([coordinates(thread.block, self.grid), coordinates(thread.index.into(), self.block)]),
             location: self.notes.locate(self.program.lines[step]),
         }
     }

@@ -9,23 +9,28 @@ use cutover_core::check::{Kind, Memory, Object, Owner, Variable};
 use cutover_core::ir::Space;
 use fixedbitset::FixedBitSet;
 
+use super::heap::Heap;
+use crate::memory::{ISOLATED_GAP, is_invented};
+
 /// How many freed allocations are remembered.
 const REMEMBERED: usize = 1 << 16;
-/// How far from an allocation an address may be and still be described by it.
-const NEARBY: u64 = 1 << 20;
+/// How far from an allocation an address may be and still be described by it. Nothing else that is made up is so near.
+const NEARBY: u64 = ISOLATED_GAP - 1;
 
 /// One allocation.
+#[derive(Default)]
 pub struct Entry {
     start: u64,
-    bytes: u64,
+    pub bytes: u64,
     /// Its number and kind, if it is the program's.
-    owner: Option<(u64, MemoryKind)>,
+    owner: Option<(u64, Option<MemoryKind>)>,
     /// All that may be used of it, if it holds variables.
     variables: Option<Vec<Variable>>,
     /// A bit for each byte. It is absent where the host can write unseen.
     written: Option<FixedBitSet>,
     released: bool,
     expired: bool,
+    has_leaked: bool,
 }
 
 impl Entry {
@@ -77,14 +82,14 @@ impl Entry {
         {
             return variable_object(variable);
         }
-        let allocation = |(number, kind)| Owner::Allocation { number, kind, freed: self.expired && self.released };
+        let allocation = |(number, kind)| Owner::Allocation { number, kind, freed: self.released || self.expired };
         Object { owner: self.owner.map_or(Owner::Driver, allocation), start: self.start, bytes: self.bytes }
     }
 
     /// Its description, if the program has yet to free it.
     fn take_leak(&mut self) -> Option<Memory> {
-        let leak = (self.owner.is_some() && !self.released).then(|| self.object(self.start));
-        self.released = true;
+        let leak = (self.owner.is_some() && !self.released && !self.has_leaked).then(|| self.object(self.start));
+        self.has_leaked |= leak.is_some();
         leak.map(|object| Memory { space: Space::Global, address: self.start, object: Some(object) })
     }
 }
@@ -108,15 +113,14 @@ pub struct Ledger {
     /// The oldest first.
     freed: VecDeque<u64>,
     numbered: u64,
+    pub heaps: BTreeMap<u64, Heap>,
 }
 
 impl Ledger {
     /// Adds an allocation. One at a real address may take the place of freed ones.
     pub fn add(&mut self, start: u64, bytes: u64) {
         self.forget_range(start, bytes);
-        let entry =
-            Entry { start, bytes, owner: None, variables: None, written: None, released: false, expired: false };
-        self.by_start.insert(start, entry);
+        self.by_start.insert(start, Entry { start, bytes, ..Entry::default() });
     }
 
     pub fn forget_range(&mut self, start: u64, bytes: u64) {
@@ -124,11 +128,11 @@ impl Ledger {
         self.by_start.extract_if(first..start.saturating_add(bytes), |_, entry| entry.expired).for_each(drop);
     }
 
-    pub fn give_to_program(&mut self, start: u64, kind: MemoryKind) {
+    pub fn give_to_program(&mut self, start: u64, kind: Option<MemoryKind>) {
         if let Some(entry) = self.by_start.get_mut(&start) {
             self.numbered += 1;
             entry.owner = Some((self.numbered, kind));
-            entry.written = (kind == MemoryKind::Device).then(|| FixedBitSet::with_capacity(entry.bytes as usize));
+            entry.written = kind.is_none_or(|kind| kind == MemoryKind::Device).then(|| FixedBitSet::with_capacity(entry.bytes as usize));
         }
     }
 
@@ -171,8 +175,23 @@ impl Ledger {
         Memory { space: Space::Global, address, object: near.map(|entry| entry.object(address)) }
     }
 
-    /// Notes what a transfer writes. Describes its source if it takes only unwritten bytes to the host.
-    pub fn transfer(&mut self, transfer: &Transfer) -> Option<Memory> {
+    /// What is wrong with a range that the host is about to copy or fill. The host's own memory may
+    /// lie beside a real address, or take its place.
+    pub fn refuses_host(&self, address: u64, bytes: u64) -> Option<Kind> {
+        let Object { owner: Owner::Allocation { freed, .. }, start, bytes: room } = self.describe(address).object?
+        else {
+            return None;
+        };
+        match room.checked_sub(address.wrapping_sub(start)).filter(|&left| left > 0) {
+            Some(left) if !freed => (bytes > left).then_some(Kind::OutOfBounds),
+            _ if !is_invented(address) => None,
+            Some(_) => Some(Kind::UseAfterFree),
+            None => Some(Kind::OutOfBounds),
+        }
+    }
+
+    /// Notes what a transfer writes. Gives its source and size if it takes only unwritten bytes to the host.
+    pub fn transfer(&mut self, transfer: &Transfer) -> Option<(Memory, u64)> {
         match *transfer {
             Transfer::Upload { to, .. } | Transfer::Fill { to, .. } => {
                 to.each().for_each(|(_, row)| self.mark(row, to.width, &[]));
@@ -183,7 +202,7 @@ impl Ledger {
                     self.mark(target, to.width, &gaps);
                 }
             }
-            Transfer::Download { from, .. } => return self.is_unwritten(from).then(|| self.describe(from.start)),
+            Transfer::Download { from, .. } => { let bytes = || from.width * from.height * from.depth; return self.is_unwritten(from).then(|| (self.describe(from.start), bytes())); }
         }
         None
     }

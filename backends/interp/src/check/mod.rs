@@ -5,6 +5,7 @@
 
 mod access;
 mod findings;
+mod heap;
 mod ledger;
 mod order;
 mod races;
@@ -13,16 +14,18 @@ mod waits;
 mod watch;
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use cutover_core::backend::{CodeId, MemoryKind, Transfer};
-use cutover_core::check::{Checker, Finding, Kind, Memory, Notes, Variable};
+use cutover_core::check::{Action, Checker, Finding, Kind, Memory, Notes, Site, Variable};
 use cutover_core::host::Host;
 use cutover_core::sync::{Guard, Mutex};
 use hashbrown::HashMap;
 
+use heap::Heap;
 use ledger::Ledger;
 pub use watch::{BlockWatch, LaunchWatch, Running, Watch};
 
@@ -52,10 +55,9 @@ impl Checks {
         self.last_progress.fetch_max(self.host.now_ns(), Ordering::Relaxed);
     }
 
-    fn report_outside_kernels(&self, kind: Kind, memory: Option<Memory>) {
-        if memory.is_some() {
-            (self.report)(Finding { kind, kernel: None, sites: Vec::new(), memory, count: 1 });
-        }
+    fn report_outside_kernels(&self, kind: Kind, action: Option<Action>, memory: Memory) {
+        let sites = action.into_iter().map(|action| Site { action, thread: None, location: None }).collect();
+        (self.report)(Finding { kind, kernel: None, sites, memory: Some(memory), count: 1 });
     }
 
     pub fn notes(&self, code: CodeId) -> Option<Arc<Notes>> {
@@ -78,13 +80,20 @@ impl Checks {
     pub fn see_transfer(&self, transfer: &Transfer) {
         self.note_progress();
         let unwritten = self.ledger().transfer(transfer);
-        self.report_outside_kernels(Kind::Uninitialised, unwritten);
+        if let Some((memory, bytes)) = unwritten {
+            self.report_outside_kernels(Kind::Uninitialised, Some(Action::Read { bytes }), memory);
+        }
+    }
+
+    /// What kernels have allocated from the heap at an address, if there is one, which ends with it.
+    pub fn take_heap(&self, address: u64) -> Vec<u64> {
+        self.ledger().heaps.remove(&address).into_iter().flat_map(|heap| heap.live.into_keys()).collect()
     }
 
     /// Reports the allocations that the program has not freed. None is reported twice.
     pub fn report_leaks(&self) {
         let leaks = self.ledger().take_leaks();
-        leaks.into_iter().for_each(|leak| self.report_outside_kernels(Kind::Leak, Some(leak)));
+        leaks.into_iter().for_each(|leak| self.report_outside_kernels(Kind::Leak, None, leak));
     }
 }
 
@@ -94,11 +103,30 @@ impl Checker for Checks {
     }
 
     fn allocated(&self, address: u64, kind: MemoryKind) {
-        self.ledger().give_to_program(address, kind);
+        self.ledger().give_to_program(address, Some(kind));
     }
 
     fn holds_variables(&self, address: u64, variables: Vec<Variable>) {
         self.ledger().set_variables(address, variables);
+    }
+
+    fn holds_heap(&self, address: u64) {
+        let ledger = &mut *self.ledger();
+        let room = ledger.entry(address).map_or(0, |entry| entry.bytes);
+        ledger.heaps.entry(address).or_insert(Heap { room, live: BTreeMap::new() });
+    }
+
+    fn admits(&self, action: Action, address: u64) -> bool {
+        let (Action::Read { bytes } | Action::Write { bytes }) = action else { return true };
+        let Some(kind) = self.ledger().refuses_host(address, bytes) else { return true };
+        let memory = self.ledger().describe(address);
+        self.report_outside_kernels(kind, Some(action), memory);
+        false
+    }
+
+    fn refused_release(&self, address: u64) {
+        let memory = self.ledger().describe(address);
+        self.report_outside_kernels(Kind::BadFree, Some(Action::Free), memory);
     }
 
     fn released(&self, address: u64) {
@@ -107,6 +135,6 @@ impl Checker for Checks {
 
     fn expired(&self, address: u64) {
         let leak = self.ledger().expire(address);
-        self.report_outside_kernels(Kind::Leak, leak);
+        leak.into_iter().for_each(|leak| self.report_outside_kernels(Kind::Leak, None, leak));
     }
 }

@@ -243,6 +243,13 @@ impl Driver {
         Ok(state.allocations.insert(block, region, context.handle, self.handles.next()))
     }
 
+    /// The error for an address that cannot be freed. Any checker hears of it.
+    fn refuse_release(&self, address: u64) -> Error {
+        let checker = self.devices.iter().find_map(|device| device.backend.checker());
+        checker.inspect(|checker| checker.refused_release(address));
+        Error::InvalidValue
+    }
+
     fn free_if(&self, address: u64, fits: impl Fn(Region) -> bool) -> Result<()> {
         if address == 0 {
             return Ok(());
@@ -254,7 +261,7 @@ impl Driver {
         }
         require(!state.graphs.memory.contains(address))?;
         let found = state.allocations.starting_at(address).filter(|info| info.pool == PoolHandle::NULL);
-        let owner = found.filter(|info| fits(info.region)).ok_or(Error::InvalidValue)?.context;
+        let owner = found.filter(|info| fits(info.region)).ok_or_else(|| self.refuse_release(address))?.context;
         let owner = state.contexts.or_current(owner, self.thread())?.usable()?.handle;
         let allocation = state.allocations.remove(address).ok_or(Error::InvalidValue)?;
         allocation.note_release();

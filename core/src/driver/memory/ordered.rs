@@ -198,7 +198,7 @@ impl Driver {
             let queue = self.enter(context, key)?.queue.clone();
             return state.free_graph_memory(start, Some(&queue));
         }
-        let info = state.allocations.starting_at(start).ok_or(Error::InvalidValue)?;
+        let info = state.allocations.starting_at(start).ok_or_else(|| self.refuse_release(start))?;
         require(info.pool != PoolHandle::NULL || info.region.is_freeable())?;
         check_reach(context, info.device)?;
         let stream = self.enter(context, key)?;

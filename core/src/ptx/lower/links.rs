@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 use super::error::{Result, invalid, unsupported};
 use super::reserved::Needs;
-use crate::check::{GUARD_BYTES, Variable};
+use crate::check::{Element, GUARD_BYTES, Variable};
 use crate::ir::emit::{Bits, Emitter};
 use crate::ir::{Access, Binary, Callee, Function, Module, Native, Op, Options, Space, Type, Value};
 use crate::ptx::program::{FunctionId, Layout, Place};
@@ -110,8 +110,18 @@ impl Links {
     /// The IR's line for an instruction.
     pub fn line(&mut self, function: FunctionId, span: Span) -> u32 {
         let Some(Annotations { places, .. }) = &mut self.annotations else { return span.line };
-        places.push(Place { function, span, is_unaligned_barrier: false });
+        places.push(Place { function, span, is_unaligned_barrier: false, element: None });
         places.len() as u32
+    }
+
+    /// For a checker, gives what follows a line of its own, as one element of the last instruction's vector.
+    pub fn note_element(&mut self, emit: &Emitter, element: Element) {
+        if let Some(Annotations { places, .. }) = &mut self.annotations
+            && let Some(&place) = places.last()
+        {
+            places.push(Place { element: Some(element), ..place });
+            emit.set_line(places.len() as u32);
+        }
     }
 
     /// Says that the threads of a warp need not reach the last instruction together.

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use hashbrown::HashMap;
 
 use super::{Entry, FunctionId, Program};
-use crate::check::Variable;
+use crate::check::{Element, Variable};
 use crate::ir;
 use crate::ptx::ast::{Inlined, Item, Loc, SectionEntry, Statement};
 use crate::ptx::{Source, Span};
@@ -36,6 +36,8 @@ pub(crate) struct Place {
     pub(in crate::ptx) function: FunctionId,
     pub(in crate::ptx) span: Span,
     pub is_unaligned_barrier: bool,
+    /// Each element of a vector has a place of its own.
+    pub element: Option<Element>,
 }
 
 /// Where an instruction stands.

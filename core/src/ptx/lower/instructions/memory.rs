@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use super::moves::{piece, regroup, widen};
 use super::wide::Wide;
+use crate::check::Element;
 use crate::ir::{Access, Op, Order, Scope, Space, Type};
 use crate::ptx::ast::{Operand, StateSpace};
 use crate::ptx::lower::DataType;
@@ -107,9 +108,13 @@ impl Transfer {
     }
 }
 
-/// The accesses to consecutive words.
-fn words(first: Access, ty: Type) -> impl Iterator<Item = Access> {
-    (first.offset..).step_by(ty.bytes() as usize).map(move |offset| Access { offset, ..first })
+/// The access to one of `count` consecutive words, which is about to be emitted.
+fn nth_word(body: &mut Body<'_>, first: Access, ty: Type, index: usize, count: usize) -> Access {
+    let offset = index as u32 * ty.bytes();
+    if count > 1 && !body.unit.is_library {
+        body.links.note_element(body.emit, Element { offset, vector_bytes: count as u32 * ty.bytes() });
+    }
+    Access { offset: first.offset + offset.cast_signed(), ..first }
 }
 
 /// Whether an operand is a `.b128` register, which like any other may be wider than the access.
@@ -127,7 +132,7 @@ pub fn load<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result {
     let loaded: Vec<_> = match transfer.word(access) {
         Some(word) => {
             let count = if word == element { transfer.lanes } else { 1 };
-            words(access, word).take(count).map(|access| emit.push(Op::Load(access), word)).collect()
+            (0..count).map(|index| emit.push(Op::Load(nth_word(body, access, word, index, count)), word)).collect()
         }
         None => Wide::new(body, access).load().into(),
     };
@@ -149,8 +154,9 @@ pub fn store<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result {
     }
     let values = match (source, body.lanes(source)?) {
         (Operand::Vector(elements), lanes) if lanes == transfer.lanes && elements.contains(&Operand::Sink) => {
-            for (element, access) in elements.iter().zip(words(access, ty.storage)) {
+            for (index, element) in elements.iter().enumerate() {
                 if *element != Operand::Sink {
+                    let access = nth_word(body, access, ty.storage, index, lanes);
                     emit.effect(Op::Store(access, body.read_as(element, ty, Width::OrWider)?.value));
                 }
             }
@@ -167,8 +173,9 @@ pub fn store<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result {
         _ => body.read_vector(source, ty, Width::OrWider, transfer.lanes)?,
     };
     if let Some(word) = transfer.word(access) {
-        for (value, access) in regroup(&values, word).into_iter().zip(words(access, word)) {
-            emit.effect(Op::Store(access, value.value));
+        let words = regroup(&values, word);
+        for (index, value) in words.iter().enumerate() {
+            emit.effect(Op::Store(nth_word(body, access, word, index, words.len()), value.value));
         }
     } else {
         let halves = regroup(&values, Type::B64);
