@@ -12,13 +12,17 @@ const STRICT: Hardware = Hardware { exits_leave_barriers: false };
 const TAG: u32 = 0x8000_0007;
 
 fn run_rewritten(body: &str, threads: u32) -> Result<Vec<u32>, Status> {
+    run_blocks(body, 1, threads)
+}
+
+fn run_blocks(body: &str, blocks: u32, threads: u32) -> Result<Vec<u32>, Status> {
     let Program { kernel, layout } = Program::new(&kernel(body), STRICT);
     ir::verify::module(&ir::text::parse(&kernel.to_string()).unwrap()).unwrap();
     assert!(!kernel.function().blocks.values().any(|block| matches!(block.end, Terminator::Trap(_))));
 
     let device = Device::isolated();
     let (buffer, status) = (device.allocate(4 * u64::from(threads)), device.allocate(8));
-    let mut launch = device.launch(&kernel, [1; 3], [threads, 1, 1], buffer);
+    let mut launch = device.launch(&kernel, [blocks, 1, 1], [threads, 1, 1], buffer);
     launch.params = layout.params(&launch, status, TAG);
     launch.dynamic_shared_bytes = layout.shared_bytes(launch.dynamic_shared_bytes) - kernel.shared_bytes();
     device.submit(Command::Launch(launch));
@@ -130,8 +134,8 @@ fn only_kernels_that_are_safe_in_lock_step_keep_their_form() {
     assert!(!keeps_its_form(EXIT_AFTER_WORK, FORGIVING));
 
     let trap_before_barrier = BARE_EXIT.replace("exit", "trap trap");
-    assert!(keeps_its_form(&trap_before_barrier, FORGIVING));
-    assert!(!keeps_its_form(&trap_before_barrier, STRICT));
+    assert!(!keeps_its_form(&trap_before_barrier, FORGIVING));
+    assert!(keeps_its_form(&format!("barrier \n {}", trap_before_barrier.replace("barrier", "")), STRICT));
 }
 
 #[test]
@@ -151,6 +155,27 @@ fn a_trap_is_reported_and_frees_those_that_wait_for_its_thread() {
             .replace("branch last, pass(0), wait", &format!("branch last, die, wait \n die: \n trap {trap} @9"));
         assert_eq!(run_rewritten(&format!("{chain} \n warp_barrier -1"), 40), status);
     }
+}
+
+#[test]
+fn no_thread_passes_a_barrier_after_a_trap() {
+    let trap = "first: b1 = eq thread, 0 \n branch first, die, stay \n die: \n trap trap @9 \n stay: \n barrier";
+    let wild = format!("{trap} \n store.global [0], thread");
+    let endless = format!(
+        "jump again \n again: \n {trap} \n done: b32 = load.global [out] \n stop: b1 = ne done, 0
+        branch stop, end, again \n end:"
+    );
+    for body in [wild, endless] {
+        let status = Status { tag: TAG, kind: FaultKind::Trap(Trap::Instruction), line: Some(9) };
+        assert_eq!(run_rewritten(&body, 40), Err(status), "{body}");
+    }
+}
+
+#[test]
+fn a_block_that_polls_between_barriers_sees_a_failure_elsewhere() {
+    let body = "block: b32 = ctaid.x \n first: b1 = eq block, 0 \n branch first, die, again \n die: \n trap trap
+        again: \n barrier \n flag: b32 = load.global.acquire [out] \n stop: b1 = ne flag, 0 \n branch stop, end, again \n end:";
+    assert_eq!(run_blocks(body, 2, 40).unwrap_err().kind, FaultKind::Trap(Trap::Instruction));
 }
 
 #[test]

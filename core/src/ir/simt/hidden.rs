@@ -6,7 +6,10 @@ use cranelift_entity::EntitySet;
 
 use super::layout::{Hidden, Layout, Status};
 use crate::ir::emit::{Bits, Emitter};
-use crate::ir::{Access, Callee, Function, Module, Op, Order, Space, Special, Terminator, Type};
+use crate::ir::{Access, Callee, Function, Module, Op, Order, Space, Special, Terminator, Trap, Type};
+
+/// The line of a trap that only passes on a failure which has been reported.
+const PASSED_ON: u32 = u32::MAX;
 
 fn param(emit: &Emitter, layout: Layout, hidden: Hidden, ty: Type) -> Bits<'_> {
     emit.push(Op::Load(Access::weak(Space::Param, emit.word(layout.offset(hidden)).value, 0)), ty)
@@ -24,6 +27,12 @@ pub fn report(emit: &Emitter, layout: Layout, low_half: u32) {
     emit.effect(Op::Store(status_word(emit, layout), word.value));
 }
 
+pub fn report_trap(emit: &Emitter, layout: Layout, trap: Trap, line: u32) {
+    if line != PASSED_ON {
+        report(emit, layout, Status::of_trap(trap, line));
+    }
+}
+
 /// Whether any thread has reported a failure.
 pub fn has_failed(emit: &Emitter, layout: Layout) -> Bits<'_> {
     emit.push(Op::Load(status_word(emit, layout)), Type::B64).ne(0)
@@ -31,7 +40,6 @@ pub fn has_failed(emit: &Emitter, layout: Layout) -> Bits<'_> {
 
 /// A procedure cannot end its thread, so after each one that may trap, the caller looks at the status.
 pub fn exit_after_failed_calls(module: &mut Module, layout: Layout) {
-    let root = module.root();
     let mut may_trap = EntitySet::<Callee>::new();
     for (callee, function) in module.functions.iter_mut().rev() {
         let mut calls = Vec::new();
@@ -46,7 +54,8 @@ pub fn exit_after_failed_calls(module: &mut Module, layout: Layout) {
         for (block, index) in calls {
             let rest = function.split_block(block, index + 1);
             let leave = function.add_block();
-            function.blocks[leave].end = end_of_thread(callee == root);
+            (function.blocks[leave].end, function.blocks[leave].end_line) =
+                (Terminator::Trap(Trap::Instruction), PASSED_ON);
             Emitter::edit(function, block, |emit| emit.branch(has_failed(emit, layout), leave, rest));
         }
     }
@@ -57,16 +66,13 @@ pub fn use_hidden_params(function: &mut Function, layout: Layout, is_root: bool)
     for block in function.blocks.keys() {
         if let Terminator::Trap(trap) = function.blocks[block].end {
             let line = function.blocks[block].end_line;
-            Emitter::edit(function, block, |emit| report(emit, layout, Status::of_trap(trap, line)));
-            function.blocks[block].end = end_of_thread(is_root);
+            Emitter::edit(function, block, |emit| report_trap(emit, layout, trap, line));
+            function.blocks[block].end = if is_root { Terminator::Exit } else { Terminator::Return };
+            function.blocks[block].end_line = 0;
         }
     }
     let offset = function.constant(Type::B32, layout.offset(Hidden::DynamicSharedBytes).into());
     for value in function.values.values_mut().filter(|value| value.op == Op::Special(Special::DynamicSharedBytes)) {
         value.op = Op::Load(Access::weak(Space::Param, offset, 0));
     }
-}
-
-fn end_of_thread(is_root: bool) -> Terminator {
-    if is_root { Terminator::Exit } else { Terminator::Return }
 }

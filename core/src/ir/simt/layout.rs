@@ -68,8 +68,8 @@ impl Layout {
     }
 }
 
-/// A failure that a kernel has found in itself. Its other threads go on, but those that wait in a
-/// loop give up.
+/// A failure that a kernel has found in itself. Its block stops at the next barrier. Other blocks
+/// go on, but those that wait in a loop give up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
     /// The tag of the launch.

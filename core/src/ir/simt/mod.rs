@@ -4,7 +4,7 @@
 //!
 //! In a [`Program`]:
 //! - control flow is reducible, and no loop spins on a thread of its own block;
-//! - there is no `Trap`: the thread stores a [`Status`] and exits;
+//! - there is no `Trap`: the thread stores a [`Status`] and exits, and its block passes no more barriers;
 //! - there is no `DynamicSharedBytes`: it is a hidden parameter;
 //! - a `Barrier` is the hardware's, and orders shared and global memory in the block;
 //! - the members of a warp operation are there already. `Shuffle` reads one of the thread's own 32
@@ -24,7 +24,7 @@ pub use layout::{Layout, Status};
 use super::Kernel;
 use super::passes::{promote::promote, simplify};
 use super::resumable::Resumable;
-use super::warp::{self, EarlyExits};
+use super::warp;
 
 /// How GPUs differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,12 +50,9 @@ impl Program {
         kernel.module.param_bytes = layout.param_bytes();
         hidden::exit_after_failed_calls(&mut kernel.module, layout);
 
-        let runs_as_it_is = match warp::in_step_for_any_block(&kernel) {
-            Some(EarlyExits::None) => true,
-            // A wave might pass the barrier before its other lanes had done their work.
-            Some(EarlyExits::AfterWork) | None => false,
-            Some(EarlyExits::Traps | EarlyExits::Bare) => hardware.exits_leave_barriers,
-        };
+        // A wave might pass the barrier before its other lanes had done their work, and none may pass it after a trap.
+        let runs_as_it_is = warp::in_step_for_any_block(&kernel)
+            .is_some_and(|early| !early.after_work && !early.by_trap && (hardware.exits_leave_barriers || !early.bare));
         let root = kernel.module.root();
         if !runs_as_it_is {
             let code = variables::shared_out(Resumable::general(&kernel));

@@ -27,14 +27,20 @@ const AT_BARRIER: u64 = 3;
 const EXITED: u64 = 4;
 const FIRST_WARP_OP: u64 = 5;
 
+/// The point of a lane that has trapped.
+const FAILED: u64 = u32::MAX as u64;
+
 /// How many turns of a round a warp may spend going round loops that wait. Any bound ensures
 /// progress; this one lets each lane of a compare-and-swap loop win once.
 const POLLS_PER_ROUND: u64 = 32;
+/// A block that polls between barriers never rests. It looks for others' failures once in so many rounds, a power of two.
+const ROUNDS_PER_LOOK: u64 = 256;
 
 // A warp's part in a vote. Each count has a byte.
 const SOME_REST: u64 = 1;
 const SOME_UNMET: u64 = 1 << 8;
 const SOME_AT_BARRIER: u64 = 1 << 16;
+const SOME_FAILED: u64 = 1 << 24;
 
 fn state_for(wait: Wait) -> u64 {
     match wait {
@@ -58,8 +64,8 @@ pub fn needs_rounds(code: &Resumable) -> bool {
 pub fn function(name: &str, code: &Resumable, layout: Layout) -> Function {
     let emit = Emitter::new(name);
     emit.build(|builder| builder.function.variables = code.variables.clone());
-    let [state, point, polls, last_poll] = [(); 4].map(|()| Register::new(&emit));
-    let warp = Warp { emit: &emit, code, layout, state, point, polls, last_poll };
+    let [state, point, polls, last_poll, rounds] = [(); 5].map(|()| Register::new(&emit));
+    let warp = Warp { emit: &emit, code, layout, state, point, polls, last_poll, rounds };
     if layout.rounds {
         let vote = Vote::start(&emit, layout);
         emit.repeat(|| {
@@ -111,6 +117,7 @@ struct Warp<'e> {
     polls: Register<'e>,
     /// The lanes that polled last.
     last_poll: Register<'e>,
+    rounds: Register<'e>,
 }
 
 impl<'e> Warp<'e> {
@@ -201,14 +208,15 @@ impl<'e> Warp<'e> {
         self.emit.jump(self.emit.build(|builder| copier.blocks(builder.function, &blocks, |_| {})));
         for (block, data) in &region.blocks {
             self.emit.move_to(copier.blocks[&block]);
-            self.emit.set_line(data.end_line);
+            self.emit.set_line(if matches!(data.end, Terminator::Trap(_)) { 0 } else { data.end_line });
             match data.end {
                 Terminator::Yield(next) => {
                     self.point.set(next.index() as u64);
                     self.state.set(state_for(self.code.regions[next].wait));
                 }
                 Terminator::Trap(trap) => {
-                    hidden::report(self.emit, self.layout, Status::of_trap(trap, data.end_line));
+                    hidden::report_trap(self.emit, self.layout, trap, data.end_line);
+                    self.point.set(FAILED);
                     self.state.set(EXITED);
                 }
                 Terminator::Exit => self.state.set(EXITED),
@@ -246,18 +254,22 @@ impl<'e> Warp<'e> {
         let is = |state: u64| self.state.get().eq(state);
         if waits(self.code, |wait| wait == Wait::Poll) {
             // What they wait for may never come once a thread has failed.
-            self.emit.when(is(RESTING), || self.state.set_if(hidden::has_failed(self.emit, self.layout), EXITED));
+            self.rounds.set(self.rounds.get() + 1);
+            self.emit.when(is(RESTING) | (self.rounds.get() & (ROUNDS_PER_LOOK - 1)).eq(0), || {
+                self.point.set_if(hidden::has_failed(self.emit, self.layout), FAILED);
+            });
         }
         let part = |predicate, weight: u64| self.ballot(predicate).ne(0).resize(Type::B32) * weight;
-        let total = vote.sum(
-            part(is(RESTING), SOME_REST) | part(self.is_unmet(), SOME_UNMET) | part(is(AT_BARRIER), SOME_AT_BARRIER),
-        );
+        let waiting =
+            part(is(RESTING), SOME_REST) | part(self.is_unmet(), SOME_UNMET) | part(is(AT_BARRIER), SOME_AT_BARRIER);
+        let total = vote.sum(waiting | part(self.point.get().eq(FAILED), SOME_FAILED));
         let some = |weight: u64| (total & (0xff * weight)).ne(0);
         let pass_barrier = some(SOME_AT_BARRIER) & !some(SOME_REST) & !some(SOME_UNMET);
         self.state.set_if(is(RESTING) | (pass_barrier & is(AT_BARRIER)), READY);
+        self.state.set_if(some(SOME_FAILED), EXITED);
         self.polls.set(0);
         self.last_poll.set(0);
-        some(SOME_REST) | pass_barrier
+        (some(SOME_REST) | pass_barrier) & !some(SOME_FAILED)
     }
 }
 

@@ -13,19 +13,17 @@ use crate::ir::resumable::Resumable;
 use crate::ir::{Block, Function, Op, Point, Space, Terminator, Variable};
 
 /// Whether some threads may end while others go on to a barrier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum EarlyExits {
-    None,
-    /// Only by trapping.
-    Traps,
-    /// Only with nothing more to do.
-    Bare,
-    AfterWork,
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EarlyExits {
+    pub by_trap: bool,
+    /// With nothing more to do.
+    pub bare: bool,
+    pub after_work: bool,
 }
 
 /// `None` if it cannot.
 pub(super) fn check(code: &Resumable, regions: &PrimaryMap<Point, RegionShapes>) -> Option<EarlyExits> {
-    let mut early_exits = EarlyExits::None;
+    let mut early_exits = EarlyExits::default();
     for (point, shapes) in regions {
         let function = &code.regions[point].function;
         let yields = |block: Block| matches!(function.blocks[block].end, Terminator::Yield(_));
@@ -40,13 +38,13 @@ pub(super) fn check(code: &Resumable, regions: &PrimaryMap<Point, RegionShapes>)
         let works = |block: Block| function.blocks[block].body.iter().any(|&value| function.op(value).has_effect());
         let branches = splitting_branches(shapes, Spread::Warps).filter(|&block| may_yield[block]);
         let apart = branches.flat_map(|block| Divergence::at_branch(function, &shapes.loops, block).blocks);
-        let ending = apart.filter(|&block| !may_yield[block]);
-        let kinds = ending.map(|block| match (may_exit[block], works(block)) {
-            (false, _) => EarlyExits::Traps,
-            (true, false) => EarlyExits::Bare,
-            (true, true) => EarlyExits::AfterWork,
-        });
-        early_exits = kinds.fold(early_exits, Ord::max);
+        for ending in apart.filter(|&block| !may_yield[block]) {
+            match (may_exit[ending], works(ending)) {
+                (false, _) => early_exits.by_trap = true,
+                (true, false) => early_exits.bare = true,
+                (true, true) => early_exits.after_work = true,
+            }
+        }
     }
     Some(early_exits)
 }

@@ -18,7 +18,7 @@ use super::resumable::Resumable;
 use super::{Callee, Kernel, Point, Variable};
 pub use analysis::{Procedure, RegionShapes};
 pub use divergence::Divergence;
-pub(super) use lockstep::EarlyExits;
+use lockstep::EarlyExits;
 pub use shape::{Geometry, Shape, Spread};
 
 /// How a block's threads get from one region to the next.
@@ -56,7 +56,8 @@ impl Plan {
     fn in_lockstep(kernel: &Kernel, geometry: Geometry) -> Option<Self> {
         let code = Resumable::at_barriers(kernel)?;
         let (mut regions, mut variables) = analysis::analyse(&code, geometry, true);
-        let early_exits = lockstep::check(&code, &regions)? > EarlyExits::Traps;
+        let EarlyExits { bare, after_work, .. } = lockstep::check(&code, &regions)?;
+        let early_exits = bare || after_work;
         lockstep::keep_raced_values_apart(&code, &regions, &mut variables);
         for (point, shapes) in &mut regions {
             if !early_exits && gathers::prefers_single_threads(&code.regions[point].function, shapes, &variables) {
