@@ -123,7 +123,7 @@ impl Reader {
             filters: words.flag("linear"),
         };
         let bytes = usize::try_from(self.contents(0, 0)?.bytes).map_err(|_| "reference")?;
-        check(bytes.is_multiple_of(size_of::<Descriptor>()), "reference")?;
+        check(bytes > 0 && bytes.is_multiple_of(size_of::<Descriptor>()), "reference")?;
         self.contents(0, bytes)?.declare(declaration);
         Ok(())
     }

@@ -113,6 +113,7 @@ fn each_bad_field_is_named_with_its_line() {
         ("address 0 0 0 4 2", "end byte"),
         ("reference buffer 0 0 0 0 0 0 0 wrap wrap wrap", "kind"),
         ("reference texture 0 0 0 0 0 0 0 wrap wrap wrap", "reference"),
+        ("variable w 0 8\nreference texture 0 0 0 0 0 0 0 wrap wrap wrap", "reference"),
         ("parameter 0 8", "keyword"),
         ("kernel v 80 0 0 0", "name"),
         ("kernel k 80 4000000000 0 0", "shared size"),
