@@ -26,6 +26,7 @@ Parts:
   cuobjdump-13.2            NVIDIA's cuobjdump, from conda-forge
   llvm-tools-22             llvm-symbolizer and llvm-objdump, from conda-forge
   cupy-modules              CuPy's wheel, for its prebuilt kernels, from PyPI
+  oclgrind                  the checker's peer in the benchmark, from Debian 12
   rust-src                  the standard library's source for this rustc, from conda-forge
   python-lint               ruff and mypy, from PyPI
 
@@ -58,6 +59,15 @@ ocloc_from_debian() {
     chmod +x "$1/ocloc"
 }
 
+# FOLDER/lib gets only what a system may lack, so that the process keeps its own C library.
+oclgrind_from_debian() {
+    from_debian "$@"
+    rm -r "${1:?}/lib"
+    mkdir "$1/lib"
+    find "$1/usr" \( -name 'liboclgrind*' -o -name 'libLLVM*' -o -name 'libclang*' -o -name 'libz3*' \) -name '*.so*' \
+        -exec ln -sf {} "$1/lib" ';'
+}
+
 install_part() {
     case $1 in
         cuda-12.9) install "$1" from_conda_forge cuda-version=12.9 cuda-nvcc-impl=12.9.86 "${nvcc_packages[@]}" ;;
@@ -73,6 +83,7 @@ install_part() {
         level-zero) install "$1" from_conda_forge level-zero=1.33.1 spirv-tools=2026.4 ;;
         ocloc-22) install "$1" ocloc_from_debian bookworm intel-opencl-icd ;;
         ocloc-sid) install "$1" ocloc_from_debian sid intel-ocloc libigc2 libigdfcl2 ;;
+        oclgrind) install "$1" oclgrind_from_debian bookworm oclgrind ;;
         pocl) install "$1" from_conda_forge pocl-cpu=7.1 ;;
         cuobjdump-13.2) install "$1" from_conda_forge cuda-version=13.2 cuda-cuobjdump=13.2.51 ;;
         llvm-tools-22) install "$1" from_conda_forge llvm-tools=22.1.0 ;;

@@ -10,6 +10,9 @@ ptx=$target/bench-kernels.ptx
 if [[ " $* " == *" --spirv "* ]]; then
     tests/setup-toolkits.sh cuda-13.2 intel-opencl
     cargo build --release -p cutover-bench
+elif [[ " $* " == *" --checker "* ]]; then
+    tests/setup-toolkits.sh cuda-13.2 oclgrind
+    cargo build --release -p cutover -p cutover-bench
 else
     tests/setup-toolkits.sh cuda-13.2 intel-opencl pocl
     cargo build --release -p cutover -p cutover-bench

@@ -33,6 +33,15 @@ pub enum Contender {
     /// OpenCL C on that runtime, with the same size of sub-group
     #[value(skip)]
     Intel32,
+    /// Cutover's interpreter
+    #[value(skip)]
+    Interp,
+    /// The same, under `cutover check`
+    #[value(skip)]
+    Checker,
+    /// With its checks of races and of uninitialised values
+    #[value(skip)]
+    Oclgrind,
 }
 
 impl fmt::Display for Contender {
@@ -44,6 +53,9 @@ impl fmt::Display for Contender {
             Self::Pocl => "PoCL",
             Self::Spirv => "Cutover SPIR-V",
             Self::Intel32 => "Intel, 32 lanes",
+            Self::Interp => "Cutover interpreter",
+            Self::Checker => "Cutover checker",
+            Self::Oclgrind => "Oclgrind",
         })
     }
 }
@@ -51,26 +63,39 @@ impl fmt::Display for Contender {
 impl Contender {
     /// Whether it runs the PTX.
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::Cutover | Self::Spirv)
+        matches!(self, Self::Cutover | Self::Spirv | Self::Interp | Self::Checker)
     }
 
     /// The command that starts a worker on this contender, with nothing in its caches.
     fn worker(self, toolkits: &Path, empty_folder: &Path) -> Result<Command> {
         let this_program = env::current_exe()?;
-        if self == Self::Cutover {
+        let launcher: Option<&[&str]> = match self {
+            Self::Cutover => Some(&["run", "--backend", "cpu"]),
+            Self::Interp => Some(&["run", "--backend", "interp"]),
+            Self::Checker => Some(&["check"]),
+            _ => None,
+        };
+        if let Some(launcher) = launcher {
             let mut command = Command::new(this_program.with_file_name("cutover"));
-            command.args(["run", "--backend", "cpu", "--"]).arg(this_program);
+            command.args(launcher).arg("--").arg(this_program);
             command.env(worker::API_VARIABLE, worker::CUDA).env("XDG_CACHE_HOME", empty_folder);
             return Ok(command);
         }
-        let prefix = toolkits.join(if self == Self::Pocl { "pocl" } else { "intel-opencl" });
+        let prefix = toolkits.join(match self {
+            Self::Pocl => "pocl",
+            Self::Oclgrind => "oclgrind",
+            _ => "intel-opencl",
+        });
         ensure!(prefix.exists(), "{} is missing: start the benchmark with tests/bench/run.sh", prefix.display());
         let mut command = Command::new(this_program);
         let api = if self == Self::Spirv { worker::SPIRV } else { worker::OPENCL };
         command.env(worker::API_VARIABLE, api).env("POCL_CACHE_DIR", empty_folder);
         command.env("LD_LIBRARY_PATH", prefix.join("lib")).env("OCL_ICD_VENDORS", prefix.join("etc/OpenCL/vendors"));
-        if matches!(self, Self::Spirv | Self::Intel32) {
-            command.env(worker::PINNED_VARIABLE, "1");
+        if self == Self::Oclgrind {
+            command.env("OPENCL_DYLIB_PATH", prefix.join("lib/liboclgrind-rt.so"));
+            command.env("OCLGRIND_DATA_RACES", "1").env("OCLGRIND_UNINITIALIZED", "1");
+            // More threads would only add to its time, and so would printing its false alarms on `nbody`.
+            command.env("OCLGRIND_NUM_THREADS", "1").env("OCLGRIND_MAX_ERRORS", "0");
         }
         if self == Self::Intel16 {
             command.env("CL_CONFIG_CPU_VECTORIZER_MODE", "16");
@@ -99,6 +124,9 @@ impl Session {
         let cache = TempDir::new()?;
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = contender.worker(toolkits, cache.path())?;
+        if matches!(contender, Contender::Spirv | Contender::Intel32 | Contender::Checker | Contender::Oclgrind) {
+            command.env(worker::PINNED_VARIABLE, "1");
+        }
         let process = command.stdin(OwnedFd::from(theirs)).spawn();
         let process = process.with_context(|| format!("cannot start {}", command.get_program().display()))?;
         Ok(Self { contender, process, channel: Channel::new(ours), _cache: cache })
@@ -171,6 +199,14 @@ impl Session {
 
     pub fn peak_bytes(&mut self) -> Result<usize> {
         self.ask(&Request::PeakBytes)
+    }
+
+    /// Ends the worker, which must end well. Under the checker, that means with no error found.
+    pub fn finish(mut self) -> Result<()> {
+        self.channel.socket().shutdown(net::Shutdown::Both)?;
+        let status = self.process.wait()?;
+        ensure!(status.success(), "{} ended with {status}", self.contender);
+        Ok(())
     }
 
     fn ask<Answer: BorshDeserialize>(&mut self, request: &Request) -> Result<Answer> {

@@ -4,6 +4,7 @@
 //! This process holds the inputs and the expected results. Each contender lives in a [`worker`] process of its own,
 //! which holds only device buffers, so a worker's peak memory is the contender's.
 
+mod checker;
 mod contender;
 mod report;
 mod worker;
@@ -21,6 +22,7 @@ use clap::{Parser, ValueEnum};
 use contender::{Contender, Session};
 use report::{Measurements, Report};
 use workload::Workload;
+use workloads::Scale;
 
 /// Long enough for the last contender's threads to stop spinning.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -47,6 +49,10 @@ struct Options {
     #[arg(long, conflicts_with = "contenders")]
     spirv: bool,
 
+    /// Measure `cutover check` beside Oclgrind, at small sizes; fail under 10 times its speed, or on too much memory
+    #[arg(long, conflicts_with_all = ["contenders", "spirv", "rounds"])]
+    checker: bool,
+
     /// Turns that each contender gets at each kernel
     #[arg(short, long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
@@ -66,7 +72,11 @@ fn main() -> Result<()> {
     }
     let options = Options::parse();
     let ptx = fs::read_to_string(&options.ptx).with_context(|| format!("cannot read {}", options.ptx.display()))?;
-    let workloads = workloads::prepare(|name| is_picked(&options.kernels, &name.to_owned()));
+    let scale = if options.checker { Scale::Small } else { Scale::Usual };
+    let workloads = workloads::prepare(scale, |name| is_picked(&options.kernels, &name.to_owned()));
+    if options.checker {
+        return checker::measure(&options.toolkits, &ptx, &workloads);
+    }
     let field = if options.spirv { &[Contender::Spirv, Contender::Intel32] } else { Contender::value_variants() };
     let contenders = field.iter().filter(|contender| is_picked(&options.contenders, contender));
 

@@ -14,9 +14,33 @@ const BLOCK: usize = 256;
 /// The grid of the kernels that loop over their elements.
 const STRIDING_BLOCKS: usize = 1024;
 
+/// The size of the inputs.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    /// For tools that interpret.
+    Small,
+    Usual,
+    Double,
+}
+
+impl Scale {
+    fn count(self, usual: usize) -> usize {
+        match self {
+            Self::Small => usual / 64,
+            Self::Usual => usual,
+            Self::Double => usual * 2,
+        }
+    }
+
+    /// For a size whose square or cube is the work.
+    fn side(self, usual: usize) -> usize {
+        if matches!(self, Self::Small) { usual / 8 } else { usual }
+    }
+}
+
 /// A grid and a block.
 type Shape = ([usize; 2], [usize; 2]);
-type Recipe = fn(&mut Rng) -> (Shape, Vec<Argument>);
+type Recipe = fn(&mut Rng, Scale) -> (Shape, Vec<Argument>);
 
 const RECIPES: [(&str, Recipe); 13] = [
     ("saxpy", saxpy),
@@ -38,9 +62,9 @@ pub fn names() -> [&'static str; 13] {
     RECIPES.map(|(name, _)| name)
 }
 
-pub fn prepare(is_picked: impl Fn(&str) -> bool) -> Vec<Workload> {
+pub fn prepare(scale: Scale, is_picked: impl Fn(&str) -> bool) -> Vec<Workload> {
     let prepare_one = |(name, recipe): (&'static str, Recipe)| {
-        let ((grid, block), arguments) = recipe(&mut Rng::with_seed(1));
+        let ((grid, block), arguments) = recipe(&mut Rng::with_seed(1), scale);
         Workload { name, grid: grid.map(|size| size as u32), block: block.map(|size| size as u32), arguments }
     };
     RECIPES.into_iter().filter(|(name, _)| is_picked(name)).map(prepare_one).collect()
@@ -58,23 +82,23 @@ fn floats(rng: &mut Rng, count: usize, range: Range<f32>) -> Vec<f32> {
     (0..count).map(|_| range.start + rng.f32() * (range.end - range.start)).collect()
 }
 
-fn saxpy(rng: &mut Rng) -> (Shape, Vec<Argument>) {
+fn saxpy(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
     // The guard cuts the last block short.
-    let (n, a) = (4 * MEBI - 100, 1.5);
+    let (n, a) = (scale.count(4 * MEBI) - 100, 1.5);
     let (x, y) = (floats(rng, n, -1.0..1.0), floats(rng, n, -1.0..1.0));
     let result = x.iter().zip(&y).map(|(x, y)| a * x + y).collect();
     (thread_each(n), vec![int(n), float(a), input(&x), updated(&y, result, 1e-6)])
 }
 
-fn grid_stride(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let n = 4 * MEBI - 100;
+fn grid_stride(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let n = scale.count(4 * MEBI) - 100;
     let (a, b) = (floats(rng, n, -1.0..1.0), floats(rng, n, -1.0..1.0));
     let sums: Vec<f32> = a.iter().zip(&b).map(|(a, b)| a + b).collect();
-    (blocks(STRIDING_BLOCKS), vec![int(n), input(&a), input(&b), exact_output(&sums)])
+    (blocks(scale.count(STRIDING_BLOCKS)), vec![int(n), input(&a), input(&b), exact_output(&sums)])
 }
 
-fn sgemm(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let (n, tile) = (512, 16);
+fn sgemm(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let (n, tile) = (scale.side(512), 16);
     let (a, b) = (floats(rng, n * n, -1.0..1.0), floats(rng, n * n, -1.0..1.0));
     let mut product = vec![0.0; n * n];
     for (product_row, a_row) in product.chunks_mut(n).zip(a.chunks(n)) {
@@ -85,15 +109,15 @@ fn sgemm(rng: &mut Rng) -> (Shape, Vec<Argument>) {
     (([n / tile; 2], [tile; 2]), vec![int(n), input(&a), input(&b), output(product, 1e-4)])
 }
 
-fn reduce(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let n = 4 * MEBI - 100;
+fn reduce(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let n = scale.count(4 * MEBI) - 100;
     let values = floats(rng, n, -1.0..1.0);
     let sums = values.chunks(BLOCK).map(|block| block.iter().sum()).collect();
     (thread_each(n), vec![int(n), input(&values), output(sums, 1e-4)])
 }
 
-fn scan(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let n = MEBI - 100;
+fn scan(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let n = scale.count(MEBI) - 100;
     let values: Vec<i32> = (0..n).map(|_| rng.i32(-1000..1000)).collect();
     let mut sums = values.clone();
     for i in (0..n).filter(|i| i % BLOCK != 0) {
@@ -102,8 +126,8 @@ fn scan(rng: &mut Rng) -> (Shape, Vec<Argument>) {
     (thread_each(n), vec![int(n), input(&values), exact_output(&sums)])
 }
 
-fn stencil(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let n = 2048;
+fn stencil(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let n = scale.side(2048);
     let cells = floats(rng, n * n, 0.0..1.0);
     let mut means = vec![0.0; n * n];
     for i in (1..n - 1).flat_map(|y| y * n + 1..(y + 1) * n - 1) {
@@ -112,15 +136,15 @@ fn stencil(rng: &mut Rng) -> (Shape, Vec<Argument>) {
     (([n / 32, n / 8], [32, 8]), vec![int(n), int(n), input(&cells), output(means, 1e-6)])
 }
 
-fn transpose(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let (n, tile) = (2048, 32);
+fn transpose(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let (n, tile) = (scale.side(2048), 32);
     let matrix = floats(rng, n * n, -1.0..1.0);
     let transposed: Vec<f32> = (0..n * n).map(|i| matrix[i % n * n + i / n]).collect();
     (([n / tile; 2], [tile, 8]), vec![int(n), input(&matrix), exact_output(&transposed)])
 }
 
-fn nbody(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let (n, softening) = (4096, 0.01);
+fn nbody(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let (n, softening) = (scale.side(4096), 0.01);
     let bodies: Vec<[f32; 4]> = (0..n).map(|_| [rng.f32(), rng.f32(), rng.f32(), rng.f32() / n as f32]).collect();
     let acceleration = |body: &[f32; 4]| {
         let mut sum = [0.0; 4];
@@ -136,8 +160,8 @@ fn nbody(rng: &mut Rng) -> (Shape, Vec<Argument>) {
     (thread_each(n), vec![int(n), float(softening), input(&bodies), output(accelerations, 2e-5)])
 }
 
-fn mandelbrot(_: &mut Rng) -> (Shape, Vec<Argument>) {
-    let (n, tile, limit) = (1024, 16, 256);
+fn mandelbrot(_: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let (n, tile, limit) = (scale.side(1024), 16, 256);
     let (left, top, step) = (-2.0, -1.5, 3.0 / n as f32);
     let count = |pixel: usize| {
         let (cx, cy) = (((pixel % n) as f32).mul_add(step, left), ((pixel / n) as f32).mul_add(step, top));
@@ -150,16 +174,16 @@ fn mandelbrot(_: &mut Rng) -> (Shape, Vec<Argument>) {
     (([n / tile; 2], [tile; 2]), arguments)
 }
 
-fn histogram(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let n = 2 * MEBI;
+fn histogram(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let n = scale.count(2 * MEBI);
     let data: Vec<u8> = (0..n).map(|_| rng.u8(..)).collect();
     let mut bins = [0u32; 256];
     data.iter().for_each(|&byte| bins[usize::from(byte)] += 1);
-    (blocks(STRIDING_BLOCKS), vec![int(n), input(&data), exact_output(&bins)])
+    (blocks(scale.count(STRIDING_BLOCKS)), vec![int(n), input(&data), exact_output(&bins)])
 }
 
-fn spmv(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let n = MEBI / 8;
+fn spmv(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let n = scale.count(MEBI / 8);
     let mut row_starts = vec![0];
     let mut columns = Vec::new();
     for _ in 0..n {
@@ -174,8 +198,8 @@ fn spmv(rng: &mut Rng) -> (Shape, Vec<Argument>) {
     (thread_each(n), vec![int(n), input(&row_starts), input(&columns), input(&values), input(&x), output(y, 1e-5)])
 }
 
-fn black_scholes(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let (n, rate, volatility) = (2 * MEBI, 0.02, 0.3);
+fn black_scholes(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let (n, rate, volatility) = (scale.count(2 * MEBI), 0.02, 0.3);
     let (prices, strikes, years) = (floats(rng, n, 5.0..30.0), floats(rng, n, 1.0..100.0), floats(rng, n, 0.25..10.0));
     let call_and_put = |i: usize| {
         let [price, strike, t, rate, volatility] = [prices[i], strikes[i], years[i], rate, volatility].map(f64::from);
@@ -200,8 +224,8 @@ fn normal_cdf(d: f64) -> f64 {
     if d > 0.0 { 1.0 - tail } else { tail }
 }
 
-fn hash(rng: &mut Rng) -> (Shape, Vec<Argument>) {
-    let (n, rounds) = (MEBI, 64);
+fn hash(rng: &mut Rng, scale: Scale) -> (Shape, Vec<Argument>) {
+    let (n, rounds) = (scale.count(MEBI), 64);
     let keys: Vec<u32> = (0..n).map(|_| rng.u32(..)).collect();
     let mut hashes = keys.clone();
     for round in 0..rounds {

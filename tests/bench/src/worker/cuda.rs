@@ -44,6 +44,7 @@ api! {
     fn cuCtxSetCurrent(context: Handle);
     fn cuCtxSynchronize();
     fn cuMemAlloc_v2(address: *mut u64, len: usize);
+    fn cuMemFree_v2(address: u64);
     fn cuMemcpyHtoD_v2(to: u64, from: *const u8, len: usize);
     fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, len: usize);
     fn cuModuleLoadData(module: *mut Handle, image: *const c_char);
@@ -58,6 +59,13 @@ pub struct Cuda {
     api: Api,
     module: Handle,
     buffers: Vec<u64>,
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        // SAFETY: no pointer is passed. A failure could only leave the checker a leak to warn of.
+        self.buffers.iter().for_each(|&buffer| drop(unsafe { self.api.cuMemFree_v2(buffer) }));
+    }
 }
 
 pub struct Bound {
