@@ -1,6 +1,7 @@
 // A device assertion that holds does nothing. One that fails names its thread and leaves a sticky error.
 // stderr: cutover: kernel mark_below(
 // stderr: block: [1,0,0], thread: [6,0,0] Assertion `global_thread() < limit` failed.
+// wrong on purpose
 #include <cassert>
 
 #include "check.cuh"

@@ -1,4 +1,5 @@
 // Bad launch shapes, sizes and pointers are refused, and leave the context usable.
+// wrong on purpose
 #include "check.cuh"
 
 __global__ void __launch_bounds__(128) bounded(int *launches) { atomicAdd(launches, 1); }

@@ -29,6 +29,8 @@ struct Pipeline {
         CHECK(cudaMallocHost(&host, BYTES));
     }
 
+    ~Pipeline() { CHECK(cudaFreeHost(host)); }
+
     // host[i] *= a + b, with the two products on branches of their own.
     cudaGraph_t capture(int a, int b) {
         CHECK(cudaStreamBeginCapture(origin, cudaStreamCaptureModeGlobal));

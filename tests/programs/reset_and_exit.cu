@@ -1,4 +1,5 @@
 // A device reset gives a fresh context, and exit handlers can still call the runtime.
+// wrong on purpose
 #include "check.cuh"
 
 __device__ int counter = 5;

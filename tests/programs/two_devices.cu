@@ -64,5 +64,6 @@ int main() {
     CHECK(cudaDeviceDisablePeerAccess(0));
 
     EXPECT(launches_on(0) == 1 && launches_on(1) == 2);
+    CHECK(cudaFreeHost(staged));
     report_pass();
 }

@@ -4,6 +4,7 @@
 // stderr: illegal address
 // stderr: illegal address
 // stderr: illegal address
+// wrong on purpose
 #include "check.cuh"
 
 __global__ void copy_word(const int *from, int *to) { to[global_thread()] = from[global_thread()] + 1; }

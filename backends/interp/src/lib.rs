@@ -46,6 +46,9 @@ use program::Program;
 /// How many instructions a launch runs before the other streams have a turn.
 const SLICE_STEPS: u64 = 1 << 14;
 
+/// How long work is checked after the program has ended. It may be waiting for that program.
+const LAST_WORK_NS: u64 = 10_000_000_000;
+
 /// The interpreter, as a device.
 pub struct Interpreter {
     host: Arc<dyn Host>,
@@ -89,9 +92,14 @@ impl Interpreter {
         Self { checks, ..Self::new(host, memory_bytes, Addresses::Mixed) }
     }
 
-    /// If it checks, reports the allocations that the program has not freed. Call it when the program ends.
-    pub fn report_leaks(&self) {
-        self.if_checking(Checks::report_leaks);
+    /// If it checks, runs the work that the program has not waited for, and reports what it has not freed. Call it
+    /// when the program ends.
+    pub fn end_checks(&self) {
+        self.if_checking(|checks| {
+            let deadline = self.host.now_ns() + LAST_WORK_NS;
+            while self.poll(SLICE_STEPS) && self.host.now_ns() < deadline {}
+            checks.report_end(self.queue.is_busy());
+        });
     }
 
     fn if_checking(&self, tell: impl FnOnce(&Checks)) {

@@ -6,7 +6,6 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
@@ -101,12 +100,6 @@ impl Program {
             Layout::new(&region.function, &constants, program.steps.len()).append_to(&mut program);
         }
         program
-    }
-
-    /// The steps of a point's region.
-    pub fn region(&self, point: Point) -> Range<usize> {
-        let next = self.entries.get(Point::new(point.index() + 1));
-        self.entries[point].step..next.map_or(self.steps.len(), |next| next.step)
     }
 
     /// The PTX line at which threads yield to a point, or 0.

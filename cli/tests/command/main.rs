@@ -1,6 +1,8 @@
 //! The `cutover` command, used as a user would.
 
 mod caches;
+#[cfg(feature = "interp")]
+mod check;
 mod compile;
 #[cfg(all(feature = "hip", feature = "level-zero", feature = "interp"))]
 mod compiled;

@@ -27,6 +27,8 @@ pub enum Kind {
     Deadlock,
     /// It has no site.
     Leak,
+    /// The program ended, and its last work went on for too long to be checked. It has no site.
+    Unfinished,
 }
 
 /// One bug. Those of one kind at the same instructions are folded into the first.

@@ -45,10 +45,10 @@ pub trait Checker {
     /// Says that only these parts of an allocation may be used. They are in order.
     fn holds_variables(&self, address: u64, variables: Vec<Variable>);
 
-    /// Says that an allocation stands for a heap of its size, whose `malloc` and `free` the checker
+    /// Says that an allocation stands for a heap of `bytes`, whose `malloc` and `free` the checker
     /// serves. A compare-and-swap on it asks for `expected` bytes with the alignment `new`, and gives
     /// their address or 0. An exchange frees the address that it writes.
-    fn holds_heap(&self, address: u64);
+    fn holds_heap(&self, address: u64, bytes: u64);
 
     /// Whether a copy or a fill may go on to use a range, as far as the checker knows.
     fn admits(&self, action: Action, address: u64) -> bool;

@@ -32,6 +32,11 @@ impl Notes {
         self.annotations.reserved_shared_bytes
     }
 
+    /// The size of the kernel's own parameters, which the driver's follow.
+    pub fn parameter_bytes(&self) -> u32 {
+        self.annotations.parameter_bytes
+    }
+
     /// Whether the barrier at a line must be reached by all the threads of a warp.
     pub fn is_aligned_barrier(&self, line: u32) -> bool {
         let mut places = self.calls.stack(line).filter_map(|line| self.annotations.place(line));

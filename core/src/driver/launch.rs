@@ -216,7 +216,8 @@ impl Driver {
                     let bytes = heap::block_bytes(resources.limits.heap.bytes());
                     let address = lend(&mut resources.heap, &context.device, bytes)?;
                     resources.limits.heap.settle();
-                    context.device.backend.checker().inspect(|checker| checker.holds_heap(address));
+                    let room = resources.limits.heap.bytes();
+                    context.device.backend.checker().inspect(|checker| checker.holds_heap(address, room));
                     address
                 }
                 Hidden::HeapGranules if context.device.backend.checker().is_some() => heap::CHECKED,

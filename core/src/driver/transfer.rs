@@ -11,8 +11,8 @@ use super::context::Context;
 use super::error::require;
 use super::memory::{Allocations, PointerInfo};
 use super::{ContextFlags, Driver, Error, Result, StreamHandle};
-use crate::check::Action;
 use crate::backend::{HostBuffer, HostSink, Rows, Transfer};
+use crate::check::Action;
 
 /// The caller's own memory: whatever lies in no allocation.
 ///

@@ -1,4 +1,5 @@
 // Accesses out of bounds, after a free, and at bad alignments.
+// nvcc: -arch=compute_75
 #include "bugs.cuh"
 
 __global__ void unguarded(int *out) {
@@ -98,7 +99,7 @@ struct Table {
 __global__ void from_parameter(int *out, int index, const __grid_constant__ Table table) {
     *out = table.cells[index]; // <- parameter_overrun
 }
-BUG(parameter_overrun, out-of-bounds, "in parameter memory") { from_parameter<<<1, 1>>>(Ints(1), 8, {}); }
+BUG(parameter_overrun, out-of-bounds, "just past the end of") { from_parameter<<<1, 1>>>(Ints(1), 8, {}); }
 
 BUG(freed_before_launch, use-after-free, "the start of the freed device allocation 1") {
     int *stale = Ints(32);

@@ -1,4 +1,5 @@
 // Races in shared and in global memory, and idioms that are none.
+// nvcc: -arch=compute_75
 #include <cooperative_groups.h>
 #include <cuda/atomic>
 

@@ -48,7 +48,7 @@ BUG(unpadded_tile, uninitialised, "uninitialised shared memory") { block_sum<<<1
 
 __global__ void kept_from_the_last_block(int *out) {
     __shared__ int base;
-    if (global_thread() == 0) base = 5;
+    if (global_thread() == 0) base = out[0];
     __syncthreads();
     out[global_thread()] = base + 1; // <- shared_of_another_block
 }

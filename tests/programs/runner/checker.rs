@@ -56,7 +56,8 @@ fn run(program: &Program, runtime: &Runtime, arguments: &[&str]) -> Result<(Outp
 fn finds_nothing(program: &Program, runtime: &Runtime) -> Result<()> {
     let (output, _) = run(program, runtime, &[])?;
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    let own = stderr.strip_suffix("cutover: 0 errors and 0 warnings in 1 process\n").filter(|_| output.status.success());
+    let own =
+        stderr.strip_suffix("cutover: 0 errors and 0 warnings in 1 process\n").filter(|_| output.status.success());
     program.check_output(&stdout, own.with_context(|| stderr.to_string())?, runtime.version)
 }
 
@@ -72,7 +73,8 @@ impl Case {
         let arguments = line.strip_prefix("BUG(").or(line.strip_prefix("CORRECT("))?.split(") {").next()?;
         let mut names = arguments.splitn(3, ", ").map(String::from);
         let (name, kind) = (names.next()?, names.next());
-        let is_marked = |line: &str| line.split_once("// <- ").is_some_and(|(_, all)| all.split(' ').any(|one| one == name));
+        let is_marked =
+            |line: &str| line.split_once("// <- ").is_some_and(|(_, all)| all.split(' ').any(|one| one == name));
         let lines = (1..).zip(source.lines()).filter(|(_, line)| is_marked(line)).map(|(number, _)| number).collect();
         Some(Self { name, kind, words: arguments.split('"').skip(1).step_by(2).map(String::from).collect(), lines })
     }

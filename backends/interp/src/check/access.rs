@@ -116,8 +116,14 @@ impl Watch<'_> {
             ty: places.ty,
             mode: Mode::of(&at.op),
             addresses: core::array::from_fn(|lane| places.address(lane)),
-            extent: if access.space == Space::Local { spaces.local.len() / WARP_LANES } else { spaces.params.len() }
-                as u64,
+            extent: match access.space {
+                Space::Local => (spaces.local.len() / WARP_LANES) as u64,
+                // The driver's own parameters are read at constant addresses.
+                _ if access.address.index() < self.launch.findings.program.constants.len() => {
+                    spaces.params.len() as u64
+                }
+                _ => self.launch.findings.notes.parameter_bytes().into(),
+            },
         };
         let allowed = self.check_bounds(&accesses, lanes, ledger, spaces)?;
 
@@ -132,6 +138,9 @@ impl Watch<'_> {
                 });
                 self.launch.is_moving |= set_bits(allowed).any(|lane| old[lane] != new[lane]);
                 values = [old, new];
+                for lane in set_bits(lanes).filter(|_| access.space == Space::Global) {
+                    self.block.waits.last_writes[warp * WARP_LANES + lane] = Some(step);
+                }
             }
             if matches!(access.order, Order::Release | Order::AcquireRelease) {
                 self.block.order.fence(warp, allowed, access.scope, &mut self.launch.clock);
@@ -150,7 +159,11 @@ impl Watch<'_> {
     }
 
     fn deed(&self, accesses: &Accesses, lane: usize) -> Deed {
-        Deed { action: action_of(accesses.at, accesses.bytes()), thread: self.thread(accesses.warp, lane), step: accesses.step }
+        Deed {
+            action: action_of(accesses.at, accesses.bytes()),
+            thread: self.thread(accesses.warp, lane),
+            step: accesses.step,
+        }
     }
 
     fn describe(&self, ledger: &Ledger, accesses: &Accesses, lane: usize) -> Memory {

@@ -61,7 +61,9 @@ impl Watch<'_> {
                 }
                 Op::Atomic(_, _, pointer) if ledger.free(heap, registers[pointer][lane], memory).is_none() => {
                     let deed = Deed { action: Action::Free, thread: self.thread(warp, lane), step };
-                    self.launch.findings.add(Kind::BadFree, &[deed], |_| Some(ledger.describe(registers[pointer][lane])));
+                    self.launch
+                        .findings
+                        .add(Kind::BadFree, &[deed], |_| Some(ledger.describe(registers[pointer][lane])));
                 }
                 _ => {}
             }

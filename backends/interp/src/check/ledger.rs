@@ -21,7 +21,7 @@ const NEARBY: u64 = ISOLATED_GAP - 1;
 #[derive(Default)]
 pub struct Entry {
     start: u64,
-    pub bytes: u64,
+    bytes: u64,
     /// Its number and kind, if it is the program's.
     owner: Option<(u64, Option<MemoryKind>)>,
     /// All that may be used of it, if it holds variables.
@@ -82,7 +82,7 @@ impl Entry {
         {
             return variable_object(variable);
         }
-        let allocation = |(number, kind)| Owner::Allocation { number, kind, freed: self.released || self.expired };
+        let allocation = |(number, kind)| Owner::Allocation { number, kind, freed: self.expired };
         Object { owner: self.owner.map_or(Owner::Driver, allocation), start: self.start, bytes: self.bytes }
     }
 
@@ -132,7 +132,9 @@ impl Ledger {
         if let Some(entry) = self.by_start.get_mut(&start) {
             self.numbered += 1;
             entry.owner = Some((self.numbered, kind));
-            entry.written = kind.is_none_or(|kind| kind == MemoryKind::Device).then(|| FixedBitSet::with_capacity(entry.bytes as usize));
+            entry.written = kind
+                .is_none_or(|kind| kind == MemoryKind::Device)
+                .then(|| FixedBitSet::with_capacity(entry.bytes as usize));
         }
     }
 
@@ -167,23 +169,23 @@ impl Ledger {
         self.by_start.range_mut(..=address).next_back().map(|(_, entry)| entry).filter(|entry| entry.holds(address))
     }
 
-    pub fn describe(&self, address: u64) -> Memory {
+    fn near(&self, address: u64) -> Option<&Entry> {
         let range = |entry: &&Entry| entry.start..entry.start + entry.bytes;
         let neighbours = [self.by_start.range(..=address).next_back(), self.by_start.range(address..).next()];
         let entry = nearest(neighbours.into_iter().flatten().map(|(_, entry)| entry), address, range);
-        let near = entry.filter(|entry| distance(address, range(entry)) <= NEARBY);
-        Memory { space: Space::Global, address, object: near.map(|entry| entry.object(address)) }
+        entry.filter(|entry| distance(address, range(entry)) <= NEARBY)
+    }
+
+    pub fn describe(&self, address: u64) -> Memory {
+        Memory { space: Space::Global, address, object: self.near(address).map(|entry| entry.object(address)) }
     }
 
     /// What is wrong with a range that the host is about to copy or fill. The host's own memory may
     /// lie beside a real address, or take its place.
     pub fn refuses_host(&self, address: u64, bytes: u64) -> Option<Kind> {
-        let Object { owner: Owner::Allocation { freed, .. }, start, bytes: room } = self.describe(address).object?
-        else {
-            return None;
-        };
-        match room.checked_sub(address.wrapping_sub(start)).filter(|&left| left > 0) {
-            Some(left) if !freed => (bytes > left).then_some(Kind::OutOfBounds),
+        let entry = self.near(address).filter(|entry| entry.owner.is_some())?;
+        match entry.holds(address).then(|| entry.start + entry.bytes - address) {
+            Some(left) if !entry.released && !entry.expired => (bytes > left).then_some(Kind::OutOfBounds),
             _ if !is_invented(address) => None,
             Some(_) => Some(Kind::UseAfterFree),
             None => Some(Kind::OutOfBounds),
@@ -202,7 +204,10 @@ impl Ledger {
                     self.mark(target, to.width, &gaps);
                 }
             }
-            Transfer::Download { from, .. } => { let bytes = || from.width * from.height * from.depth; return self.is_unwritten(from).then(|| (self.describe(from.start), bytes())); }
+            Transfer::Download { from, .. } => {
+                let bytes = || from.width * from.height * from.depth;
+                return self.is_unwritten(from).then(|| (self.describe(from.start), bytes()));
+            }
         }
         None
     }

@@ -5,6 +5,7 @@
 
 mod access;
 mod findings;
+mod flow;
 mod heap;
 mod ledger;
 mod order;
@@ -91,7 +92,10 @@ impl Checks {
     }
 
     /// Reports the allocations that the program has not freed. None is reported twice.
-    pub fn report_leaks(&self) {
+    pub fn report_end(&self, has_work_left: bool) {
+        if has_work_left {
+            (self.report)(Finding { kind: Kind::Unfinished, kernel: None, sites: Vec::new(), memory: None, count: 1 });
+        }
         let leaks = self.ledger().take_leaks();
         leaks.into_iter().for_each(|leak| self.report_outside_kernels(Kind::Leak, None, leak));
     }
@@ -110,10 +114,8 @@ impl Checker for Checks {
         self.ledger().set_variables(address, variables);
     }
 
-    fn holds_heap(&self, address: u64) {
-        let ledger = &mut *self.ledger();
-        let room = ledger.entry(address).map_or(0, |entry| entry.bytes);
-        ledger.heaps.entry(address).or_insert(Heap { room, live: BTreeMap::new() });
+    fn holds_heap(&self, address: u64, room: u64) {
+        self.ledger().heaps.entry(address).or_insert(Heap { room, live: BTreeMap::new() });
     }
 
     fn admits(&self, action: Action, address: u64) -> bool {

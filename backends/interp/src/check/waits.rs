@@ -4,7 +4,6 @@ use alloc::vec::Vec;
 use core::hash::BuildHasher;
 use core::sync::atomic::Ordering;
 
-use cranelift_entity::{EntityRef, EntitySet};
 use cutover_core::check::{self, Action, Kind, Memory};
 use cutover_core::ir::resumable::{Exchange, Wait, WarpOp};
 use cutover_core::ir::scheduler::{Turn, set_bits};
@@ -12,10 +11,10 @@ use cutover_core::ir::{Point, Type, WARP_LANES};
 use hashbrown::DefaultHashBuilder;
 
 use super::findings::Deed;
+use super::flow;
 use super::order::Thread;
 use super::undefined::Taint;
 use super::watch::{Running, Watch};
-use crate::program::{Program, Step};
 use crate::registers::Row;
 
 /// How long nothing at all may change before a loop counts as a deadlock. Until then the host may
@@ -34,10 +33,10 @@ struct Stand {
 pub struct Waits {
     /// For each thread that is at a barrier or a warp operation.
     stands: Vec<Option<Stand>>,
-    /// The point of the running turn.
-    point: Option<Point>,
-    /// For each point from which threads have exited since the last barrier, the first of them.
-    leavers: Vec<(Point, Thread)>,
+    /// The step of each thread's last write to global memory since the last barrier.
+    pub last_writes: Vec<Option<usize>>,
+    /// For each such step after which threads have exited, the first of them.
+    leavers: Vec<(usize, Thread)>,
     hasher: DefaultHashBuilder,
     /// Of the variables, when the block last gave way.
     last_hash: u64,
@@ -49,6 +48,8 @@ impl Waits {
     pub fn start(&mut self, threads: usize) {
         self.stands.clear();
         self.stands.resize(threads, None);
+        self.last_writes.clear();
+        self.last_writes.resize(threads, None);
         self.leavers.clear();
         self.last_read = None;
     }
@@ -75,19 +76,21 @@ impl Watch<'_> {
     }
 
     pub(super) fn exit(&mut self, running: &Running) {
-        let (thread, waits) =
-            (self.thread(running.warp, running.lanes.trailing_zeros() as usize), &mut self.block.waits);
-        if let Some(point) = waits.point.filter(|&point| waits.leavers.iter().all(|&(known, _)| known != point)) {
-            waits.leavers.push((point, thread));
+        for lane in set_bits(running.lanes) {
+            let (thread, waits) = (self.thread(running.warp, lane), &mut self.block.waits);
+            let last_write = waits.last_writes[usize::from(thread.index)];
+            if let Some(step) = last_write.filter(|&step| waits.leavers.iter().all(|&(known, _)| known != step)) {
+                waits.leavers.push((step, thread));
+            }
         }
     }
 
     /// Sees a turn before it runs. The first after a barrier shows that all have passed it.
     pub fn start_turn(&mut self, turn: Turn) {
-        self.block.waits.point = Some(turn.point);
         if self.block.waits.stands[turn.warp * WARP_LANES + turn.lanes.trailing_zeros() as usize].is_some() {
             self.check_barrier();
             self.block.waits.stands.fill(None);
+            self.block.waits.last_writes.fill(None);
             self.block.waits.leavers.clear();
             self.block.order.barrier(&mut self.launch.clock);
         }
@@ -106,14 +109,14 @@ impl Watch<'_> {
             {
                 pairs.extend(self.waiting(first).zip(self.waiting(other)));
             }
-            if checked.replace(stand.point) != Some(stand.point) {
-                let leavers = self.block.waits.leavers.iter();
-                for &(tail, thread) in
-                    leavers.filter(|&&(tail, _)| is_tail_of(&program, tail, stand.point) && is_aligned(stand))
-                {
-                    let skipper =
-                        Deed { action: Action::SkipBarrier, thread, step: first_effect(&program, tail).unwrap_or(0) };
-                    pairs.extend(self.waiting(first).map(|waiter| (waiter, skipper)));
+            if checked.replace(stand.point) != Some(stand.point) && is_aligned(stand) {
+                for &(step, thread) in &self.block.waits.leavers {
+                    let tails =
+                        self.launch.tails.entry(stand.point).or_insert_with(|| flow::tail(&program, stand.point));
+                    if tails.contains(step) {
+                        let skipper = Deed { action: Action::SkipBarrier, thread, step };
+                        pairs.extend(self.waiting(first).map(|waiter| (waiter, skipper)));
+                    }
                 }
             }
         }
@@ -181,28 +184,4 @@ impl Watch<'_> {
             .add(Kind::Deadlock, &[Deed { action: Action::Wait(check::Wait::Loop), ..read }], |_| Some(memory));
         Some(read.step)
     }
-}
-
-fn yields(program: &Program, point: Point) -> impl Iterator<Item = Point> {
-    program.steps[program.region(point)]
-        .iter()
-        .filter_map(|step| if let Step::Yield(next) = step { Some(*next) } else { None })
-}
-
-fn first_effect(program: &Program, point: Point) -> Option<usize> {
-    program.region(point).find(|&step| matches!(&program.steps[step], Step::Run(at) if at.op.has_effect()))
-}
-
-/// Whether `tail` is code that ends the kernel after the barrier at `barrier`, and has another way in.
-/// A thread that ran it has gone round the barrier, whereas one that simply returns holds nobody up.
-fn is_tail_of(program: &Program, tail: Point, barrier: Point) -> bool {
-    let is_join = tail.index() > 0 && program.entries[tail].wait == Wait::Nothing;
-    if !is_join || yields(program, tail).next().is_some() || first_effect(program, tail).is_none() {
-        return false;
-    }
-    let (mut seen, mut pending) = (EntitySet::new(), alloc::vec![barrier]);
-    while let Some(point) = pending.pop() {
-        pending.extend(yields(program, point).filter(|&next| seen.insert(next)));
-    }
-    seen.contains(tail)
 }

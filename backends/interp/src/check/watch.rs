@@ -9,7 +9,8 @@ use cranelift_entity::EntityRef;
 use cutover_core::backend::{FaultKind, Launch};
 use cutover_core::check::{Action, Kind, Memory, Notes, Use};
 use cutover_core::ir::scheduler::set_bits;
-use cutover_core::ir::{Op, Value, WARP_LANES};
+use cutover_core::ir::{Op, Point, Value, WARP_LANES};
+use fixedbitset::FixedBitSet;
 use hashbrown::HashMap;
 
 use super::Checks;
@@ -39,6 +40,8 @@ pub struct LaunchWatch {
     pub(super) global: Pages,
     pub(super) releases: Releases,
     pub(super) dynamic_shared: Range<u64>,
+    /// The [tail](super::flow::tail) of each barrier at which threads have been missed.
+    pub(super) tails: HashMap<Point, FixedBitSet>,
     /// How many accesses were bad, and were left out.
     pub(super) refused: u64,
     /// Whether it has done more than wait since a block last gave way.
@@ -58,6 +61,7 @@ impl LaunchWatch {
             global: Pages::default(),
             releases: Releases::new(),
             dynamic_shared: static_bytes..static_bytes + u64::from(launch.dynamic_shared_bytes),
+            tails: HashMap::new(),
             refused: 0,
             is_moving: true,
             sources: Vec::new(),

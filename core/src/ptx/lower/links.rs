@@ -243,7 +243,11 @@ impl Links {
         let module =
             Module { functions: self.functions, param_bytes, shared_bytes, local_bytes: self.local_bytes, max_threads };
         let reserved_shared_bytes = self.granted.shared_bytes();
-        let annotations = self.annotations.map(|annotations| Annotations { reserved_shared_bytes, ..annotations });
+        let annotations = self.annotations.map(|annotations| Annotations {
+            reserved_shared_bytes,
+            parameter_bytes: self.parameter_bytes,
+            ..annotations
+        });
         let reserved_shared_bytes = reserved_shared_bytes + self.guard_bytes;
         Lowered { module, hidden: self.hidden, hidden_offset, reserved_shared_bytes, annotations }
     }

@@ -22,6 +22,7 @@ pub struct Annotations {
     pub(crate) places: Vec<Place>,
     pub(crate) shared_variables: Vec<Variable>,
     pub(crate) reserved_shared_bytes: u32,
+    pub(crate) parameter_bytes: u32,
 }
 
 impl Annotations {

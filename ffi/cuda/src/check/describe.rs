@@ -24,10 +24,17 @@ pub fn record(finding: Finding) -> Record {
         Kind::BadWarpMask => ("bad-warp-mask", "bad warp mask".into()),
         Kind::Deadlock => ("deadlock", "deadlock".into()),
         Kind::Leak => ("leak", "memory was never freed".into()),
+        Kind::Unfinished => {
+            ("unfinished", "the process ended with work still running, which was not all checked".into())
+        }
     };
     Record {
         kind: kind.into(),
-        severity: if finding.kind == Kind::Leak { Severity::Warning } else { Severity::Error },
+        severity: if matches!(finding.kind, Kind::Leak | Kind::Unfinished) {
+            Severity::Warning
+        } else {
+            Severity::Error
+        },
         message,
         kernel: finding.kernel.map(|mangled| Name { name: demangle(&mangled).into(), mangled }),
         sites: finding.sites.into_iter().map(site).collect(),
@@ -59,7 +66,9 @@ fn site(check::Site { action, thread, location }: check::Site) -> Site {
         source: None,
     };
     let (frames, ptx) = location
-        .map(|at| (at.frames.into_iter().map(frame).collect(), Ptx { unit: at.unit, line: at.ptx_line, text: at.ptx_text }))
+        .map(|at| {
+            (at.frames.into_iter().map(frame).collect(), Ptx { unit: at.unit, line: at.ptx_line, text: at.ptx_text })
+        })
         .unzip();
     Site {
         action: deed(action).into(),

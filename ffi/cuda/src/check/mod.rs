@@ -33,10 +33,10 @@ pub(crate) fn interpreter(memory_bytes: u64) -> Option<Result<Arc<Interpreter>, 
 // destructors, which may still free memory.
 #[unsafe(link_section = ".fini_array")]
 #[used]
-static AT_EXIT: extern "C" fn() = report_leaks;
+static AT_EXIT: extern "C" fn() = end_checks;
 
-extern "C" fn report_leaks() {
+extern "C" fn end_checks() {
     if let Some(checker) = CHECKER.get().filter(|_| !process::is_forked()) {
-        checker.report_leaks();
+        checker.end_checks();
     }
 }
