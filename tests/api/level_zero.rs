@@ -174,6 +174,7 @@ fn gpus_share_host_memory_and_copy_each_others() {
     let far = Context::on(1);
     let (from, (shared, _)) = (Buffer::from_slice(&[1u32, 2, 3]), pinned(3));
     let near = Context::new();
+    assert_eq!(get!(i32, cuDeviceCanAccessPeer(0, 1)), 0);
     let to = Buffer::zeroed(12);
     ok!(cuMemcpyPeer(to.address, near.0, from.address, far.0, 12));
     ok!(cuMemcpyAsync(shared.address, to.address, 12, 0));
