@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/toolkits.sh"
 
 default_parts=(cuda-12.9 cuda-13.2 cudart-11.8 cudart-13.5 clang-22 rocm-6.3 rocm-device-libs level-zero ocloc-22)
-default_parts+=(cuobjdump-13.2 llvm-tools-22 cupy-modules)
+default_parts+=(intel-opencl clang-tools-22 cuobjdump-13.2 llvm-tools-22 cupy-modules)
 nvcc_packages=(cuda-cudart-dev cuda-cudart-static cuda-driver-dev cuda-cccl)
 
 usage() {

@@ -149,10 +149,12 @@ fn clangs_bundles_are_read_plain_and_compressed() {
 }
 
 #[test]
-#[ignore = "needs Intel's compiler: tests/setup-toolkits.sh ocloc-22 ocloc-sid"]
+#[ignore = "needs Intel's compiler: tests/setup-toolkits.sh ocloc-22"]
 fn oclocs_zebins_are_read() {
     let folder = Folder::new();
-    for (ocloc, device) in [("ocloc-22/ocloc", "acm-g10"), ("ocloc-sid/ocloc", "bmg-g21")] {
+    // The newer one comes from a rolling suite, and so is not installed by default.
+    let newer = Some(("ocloc-sid/ocloc", "bmg-g21")).filter(|_| std::env::var_os("CUTOVER_ALL_BUILDS").is_some());
+    for (ocloc, device) in [("ocloc-22/ocloc", "acm-g10")].into_iter().chain(newer) {
         let arguments =
             format!("compile -file source.cl -device {device} --format zebin -output code -output_no_suffix");
         let output = if ocloc.contains("22") { "code" } else { "code.bin" };
