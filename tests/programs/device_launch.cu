@@ -4,6 +4,7 @@
 // stderr: Cutover does not support launches from the device
 // stderr: call
 // stderr: ^
+// wrong on purpose
 #include "check.cuh"
 
 __global__ void child(int *out) { out[global_thread()] = global_thread() + 1; }

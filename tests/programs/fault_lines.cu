@@ -66,3 +66,4 @@ int main() {
     }
     report_pass();
 }
+// wrong on purpose

@@ -38,11 +38,15 @@ impl Job {
 
     /// Runs at most `budget` instructions, and takes them from it.
     pub fn run(mut self: Box<Self>, memory: &Memory, host: &dyn Host, budget: &mut u64) -> Outcome<Box<Self>> {
+        if self.watch.as_mut().is_some_and(|watch| !watch.may_run()) {
+            *budget = 0;
+            return Outcome::Paused(self);
+        }
         let start = host.now_ns();
         let progress = self.advance(&mut View::new(memory), host, budget);
         self.program.run_ns.fetch_add(host.now_ns() - start, Ordering::Relaxed);
         if let Some(watch) = &mut self.watch {
-            watch.end_slice(!matches!(progress, Ok(Progress::Paused)));
+            watch.end_slice(!matches!(progress, Ok(Progress::Paused)), progress.as_ref().err().map(|stop| &stop.kind));
         }
         match progress {
             Ok(Progress::Finished) => Outcome::Done,

@@ -8,7 +8,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::sync::atomic::AtomicU64;
 
-use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
 use cutover_core::ir::resumable::{Resumable, Wait};
 use cutover_core::ir::{Block, Edge, Function, Kernel, Op, Point, Terminator, Trap, Type, Value};
 use hashbrown::HashMap;
@@ -51,6 +51,8 @@ pub struct Instruction {
     pub ty: Type,
     /// The type of the last operand: what is compared, converted or stored.
     pub operand_type: Type,
+    /// Whether anything uses its result.
+    pub is_used: bool,
 }
 
 impl Instruction {
@@ -117,13 +119,15 @@ struct Layout<'f> {
     /// The first register that no value has.
     spare: usize,
     first_steps: SecondaryMap<Block, usize>,
+    used: EntitySet<Value>,
 }
 
 impl<'f> Layout<'f> {
     fn new(function: &'f Function, constants: &'f HashMap<u64, Value>, mut step: usize) -> Self {
         let (mut registers, mut first_steps) = (SecondaryMap::new(), SecondaryMap::new());
-        let mut spare = constants.len();
+        let (mut spare, mut used) = (constants.len(), EntitySet::new());
         for (block, data) in &function.blocks {
+            function.for_each_use(block, |value| _ = used.insert(value));
             first_steps[block] = step;
             step += data.body.len() + 1;
             for &value in data.params.iter().chain(&data.body).filter(|&&value| function.ty(value) != Type::Void) {
@@ -131,7 +135,7 @@ impl<'f> Layout<'f> {
                 spare += 1;
             }
         }
-        Self { function, constants, registers, spare, first_steps }
+        Self { function, constants, registers, spare, first_steps, used }
     }
 
     fn append_to(&self, program: &mut Program) {
@@ -157,7 +161,13 @@ impl<'f> Layout<'f> {
             operand_type = self.function.ty(operand);
             self.register(operand)
         });
-        Instruction { op, result: self.register(value), ty: self.function.ty(value), operand_type }
+        Instruction {
+            op,
+            result: self.register(value),
+            ty: self.function.ty(value),
+            operand_type,
+            is_used: self.used.contains(value),
+        }
     }
 
     fn terminator(&self, terminator: &Terminator) -> Step {

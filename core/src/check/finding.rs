@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use crate::backend::MemoryKind;
-use crate::ir::Space;
+use crate::ir::{Space, Trap};
 use crate::ptx::Location;
 
 /// What went wrong.
@@ -25,6 +25,10 @@ pub enum Kind {
     BadWarpMask,
     /// The sites are a thread that waits, and the one that it waits for, where that is known.
     Deadlock,
+    /// A kernel stopped before its end.
+    Fault,
+    /// A launch was refused, or a kernel cannot be compiled. It has no site.
+    NotRun,
     /// It has no site.
     Leak,
     /// The program ended, and its last work went on for too long to be checked. It has no site.
@@ -39,8 +43,17 @@ pub struct Finding {
     pub kernel: Option<String>,
     pub sites: Vec<Site>,
     pub memory: Option<Memory>,
+    /// The words of an error that it stands for.
+    pub cause: Option<String>,
     /// How often it happened since it was last reported.
     pub count: u64,
+}
+
+impl Finding {
+    /// One that nothing more is known of.
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, kernel: None, sites: Vec::new(), memory: None, cause: None, count: 1 }
+    }
 }
 
 /// The part of one thread, or of the host, in a finding.
@@ -65,6 +78,7 @@ pub enum Action {
         bytes: u64,
     },
     Free,
+    Trap(Trap),
     /// It used an undefined value.
     Use(Use),
     Wait(Wait),

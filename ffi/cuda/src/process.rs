@@ -123,6 +123,8 @@ fn report(function: &str, error: Error) -> Status {
             Linux.write_line(format_args!("{function}: {}", Printable(&error)));
         }
     }
+    #[cfg(feature = "interp")]
+    crate::check::see_failure(function, &error);
     let is_vendors = matches!(error, Error::Vendor(_) | Error::Fault(FaultKind::Vendor(_)));
     // In a forked child, the lock on what has been logged may be held for ever.
     if !is_forked()

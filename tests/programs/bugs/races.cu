@@ -181,3 +181,25 @@ CORRECT(grid_barrier) {
     CHECK(cudaLaunchCooperativeKernel((void *)rotate_grid, 3, 64, arguments));
     EXPECT_EACH(cells, 3);
 }
+
+__global__ void all_clear_then_count(int *out) {
+    __shared__ int count;
+    count = *out;                                  // <- cleared_by_all_without_a_barrier
+    if (threadIdx.x >= 32) atomicAdd(&count, 1); // <- cleared_by_all_without_a_barrier
+    __syncthreads();
+    out[1 + threadIdx.x] = count;
+}
+BUG(cleared_by_all_without_a_barrier, race) { all_clear_then_count<<<1, 64>>>(Ints(65)); }
+
+__global__ void two_write_one_reads(int *flag, int *out) {
+    if (blockIdx.x < 2) *flag = 7; // <- read_beside_equal_writes
+    __syncthreads();
+    if (blockIdx.x == 2) *out = *flag; // <- read_beside_equal_writes
+}
+BUG(read_beside_equal_writes, race) { two_write_one_reads<<<3, 1>>>(Ints(1), Ints(1)); }
+
+__global__ void last_reads_total(int *total, int *out) {
+    atomicAdd(total, 1);                        // <- total_read_by_the_last_thread
+    if (global_thread() == 127) *out = *total; // <- total_read_by_the_last_thread
+}
+BUG(total_read_by_the_last_thread, race) { last_reads_total<<<2, 64>>>(Ints(1), Ints(1)); }

@@ -90,3 +90,10 @@ CORRECT(value_is_discarded) {
     CHECK(cudaMemset(in, 0, 5 * sizeof(int)));
     masked<<<1, 32>>>(in, 5, Ints(32));
 }
+
+BUG(result_never_written_to_pinned_memory, uninitialised) {
+    int *results;
+    CHECK(cudaMallocHost(&results, 40));
+    CHECK(cudaMemcpy(results, Fresh<int>(10), 40, cudaMemcpyDeviceToHost));
+    CHECK(cudaFreeHost(results));
+}

@@ -1,4 +1,4 @@
-// Barriers that not all reach, bad masks, and waits that never end.
+// Barriers that not all reach, bad masks, waits that never end, and kernels that do not.
 #include "bugs.cuh"
 
 __global__ void barrier_in_guard(int *out, int n) {
@@ -88,3 +88,22 @@ BUG(lock_never_released, deadlock, "waits in a loop", "the start of device alloc
     CHECK(cudaMemset(lock, 0, sizeof(int)));
     never_unlocks<<<2, 1>>>(lock);
 }
+
+__global__ void wait_for(volatile int *flag) {
+    while (*flag == 0) {}
+}
+__global__ void raise_flag(volatile int *flag) { *flag = 1; }
+CORRECT(one_stream_waits_for_another) {
+    Ints flag(1);
+    cudaStream_t streams[2];
+    for (auto &stream : streams) CHECK(cudaStreamCreate(&stream));
+    wait_for<<<1, 1, 0, streams[0]>>>(flag);
+    raise_flag<<<1, 1, 0, streams[1]>>>(flag);
+}
+
+__global__ void gives_up(int *out) {
+    if (threadIdx.x == 5) __trap(); // <- ignored_trap
+    out[threadIdx.x] = 1;
+}
+BUG(ignored_trap, fault, "thread (5,0,0) of block (0,0,0) traps") { gives_up<<<1, 32>>>(Fresh<int>(32)); }
+BUG(ignored_refusal, not-run, "cuLaunchKernel") { gives_up<<<1, 2048>>>(Fresh<int>(2048)); }

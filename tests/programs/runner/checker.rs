@@ -84,7 +84,11 @@ impl Case {
         let (output, report) = run(program, runtime, &[&self.name])?;
         let text = String::from_utf8_lossy(&output.stderr);
         let findings = || items(&report["findings"]);
-        let kinds: BTreeSet<_> = findings().filter_map(|finding| finding["kind"].as_str()).collect();
+        let mut kinds: BTreeSet<_> = findings().filter_map(|finding| finding["kind"].as_str()).collect();
+        // After a sticky error, nothing can be freed.
+        if kinds.contains("fault") {
+            kinds.remove("leak");
+        }
         ensure!(kinds.iter().copied().eq(self.kind.as_deref()), "the kind should be {:?}:\n{text}", self.kind);
 
         let frames = findings().flat_map(|finding| items(&finding["sites"])).flat_map(|site| items(&site["frames"]));

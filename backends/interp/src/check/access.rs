@@ -114,7 +114,7 @@ impl Watch<'_> {
             warp,
             space: access.space,
             ty: places.ty,
-            mode: Mode::of(&at.op),
+            mode: Mode::of(at),
             addresses: core::array::from_fn(|lane| places.address(lane)),
             extent: match access.space {
                 Space::Local => (spaces.local.len() / WARP_LANES) as u64,

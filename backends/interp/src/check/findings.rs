@@ -1,9 +1,10 @@
 //! One launch's findings, with repeats folded.
 
+use alloc::string::ToString;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use cutover_core::backend::Launch;
+use cutover_core::backend::{FaultKind, Launch};
 use cutover_core::check::{Action, Finding, Kind, Memory, Notes, Site};
 use hashbrown::HashMap;
 
@@ -45,9 +46,18 @@ impl Findings {
         if place == self.all.len() {
             let sites = deeds.iter().map(|&deed| self.site(deed)).collect();
             let kernel = Some(self.program.name.clone());
-            self.all.push(Finding { kind, kernel, sites, memory: memory(&self.notes), count: 0 });
+            self.all.push(Finding { kind, kernel, sites, memory: memory(&self.notes), cause: None, count: 0 });
         }
         self.all[place].count += 1;
+    }
+
+    /// Notes a fault, unless a finding explains it.
+    pub fn add_fault(&mut self, fault: &FaultKind) {
+        let explains = |finding: &Finding| matches!(finding.kind, Kind::Fault | Kind::Deadlock);
+        if !self.all.iter().any(explains) {
+            let (kernel, cause) = (Some(self.program.name.clone()), Some(fault.to_string()));
+            self.all.push(Finding { kernel, cause, ..Finding::new(Kind::Fault) });
+        }
     }
 
     fn site(&self, Deed { action, thread, step }: Deed) -> Site {

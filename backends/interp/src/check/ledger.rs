@@ -203,13 +203,17 @@ impl Ledger {
                     let gaps = self.gaps(source, from.width);
                     self.mark(target, to.width, &gaps);
                 }
+                if !is_invented(to.start) {
+                    return self.unwritten_source(from);
+                }
             }
-            Transfer::Download { from, .. } => {
-                let bytes = || from.width * from.height * from.depth;
-                return self.is_unwritten(from).then(|| (self.describe(from.start), bytes()));
-            }
+            Transfer::Download { from, .. } => return self.unwritten_source(from),
         }
         None
+    }
+
+    fn unwritten_source(&mut self, from: Rows) -> Option<(Memory, u64)> {
+        self.is_unwritten(from).then(|| (self.describe(from.start), from.width * from.height * from.depth))
     }
 
     fn is_unwritten(&mut self, rows: Rows) -> bool {

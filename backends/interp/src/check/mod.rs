@@ -18,7 +18,7 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use cutover_core::backend::{CodeId, MemoryKind, Transfer};
 use cutover_core::check::{Action, Checker, Finding, Kind, Memory, Notes, Site, Variable};
@@ -41,11 +41,14 @@ pub struct Checks {
     notes: Mutex<HashMap<CodeId, Arc<Notes>>>,
     /// When any work last did more than wait, in nanoseconds.
     last_progress: AtomicU64,
+    /// Whether a launch has the turn. Each that has started has histories of its own, so few should have.
+    is_turn_taken: AtomicBool,
 }
 
 impl Checks {
     pub fn new(host: Arc<dyn Host>, report: Report) -> Self {
-        Self { host, report, ledger: Mutex::default(), notes: Mutex::default(), last_progress: AtomicU64::new(0) }
+        let (ledger, notes, last_progress, is_turn_taken) = Default::default();
+        Self { host, report, ledger, notes, last_progress, is_turn_taken }
     }
 
     fn ledger(&self) -> Guard<'_, Ledger> {
@@ -58,7 +61,7 @@ impl Checks {
 
     fn report_outside_kernels(&self, kind: Kind, action: Option<Action>, memory: Memory) {
         let sites = action.into_iter().map(|action| Site { action, thread: None, location: None }).collect();
-        (self.report)(Finding { kind, kernel: None, sites, memory: Some(memory), count: 1 });
+        (self.report)(Finding { sites, memory: Some(memory), ..Finding::new(kind) });
     }
 
     pub fn notes(&self, code: CodeId) -> Option<Arc<Notes>> {
@@ -94,7 +97,7 @@ impl Checks {
     /// Reports the allocations that the program has not freed. None is reported twice.
     pub fn report_end(&self, has_work_left: bool) {
         if has_work_left {
-            (self.report)(Finding { kind: Kind::Unfinished, kernel: None, sites: Vec::new(), memory: None, count: 1 });
+            (self.report)(Finding::new(Kind::Unfinished));
         }
         let leaks = self.ledger().take_leaks();
         leaks.into_iter().for_each(|leak| self.report_outside_kernels(Kind::Leak, None, leak));

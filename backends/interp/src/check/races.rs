@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use zerocopy::FromZeros;
 
 use super::order::{BlockOrder, Thread};
+use crate::program::Instruction;
 use crate::spaces::zeroed;
 
 pub const WORD_BYTES: u64 = 4;
@@ -25,11 +26,15 @@ bitflags::bitflags! {
         /// Strong only within its block.
         const NARROW = 8;
         const COMPARES = 16;
+        /// A strong read whose value is used.
+        const OBSERVES = 32;
+        /// A write of what another thread wrote too, in no order.
+        const AGREED = 64;
     }
 }
 
 impl Mode {
-    pub fn of(op: &Op) -> Self {
+    pub fn of(Instruction { op, is_used, .. }: &Instruction) -> Self {
         let mut mode = match op {
             Op::Load(_) => Self::READS,
             Op::Store(..) => Self::WRITES,
@@ -40,6 +45,7 @@ impl Mode {
             mode |= Self::STRONG;
             mode.set(Self::NARROW, access.scope == Scope::Block);
         }
+        mode.set(Self::OBSERVES, *is_used && mode.contains(Self::STRONG | Self::READS));
         mode
     }
 
@@ -99,16 +105,19 @@ impl History {
     /// Adds an access, and gives an earlier one that it races with. Writing what is there already
     /// races with no other write.
     #[inline]
-    pub fn add(&mut self, new: Record, order: &BlockOrder, changes_nothing: impl Fn() -> bool) -> Option<Record> {
+    pub fn add(&mut self, mut new: Record, order: &BlockOrder, changes_nothing: impl Fn() -> bool) -> Option<Record> {
         let (thread, mode) = (new.thread(), new.mode());
-        let (mut race, mut agreed) = (None, false);
+        // Not all who agreed are remembered, so a reader from one's block may be reading its own write.
+        let agreed_nearby =
+            |old: &Record| old.mode().contains(Mode::AGREED) && old.bytes & new.bytes != 0 && old.block == new.block;
+        let may_read_own = !mode.contains(Mode::WRITES) && self.0.iter().any(agreed_nearby);
+        let mut race = None;
         for old in self.0.iter_mut().filter(|old| old.bytes & new.bytes != 0) {
             let conflicts = mode.conflicts_with(old.mode(), old.block == new.block);
             let replaces = old.bytes & !new.bytes == 0 && mode.is_as_strict_as(old.mode());
             if !conflicts {
-                // A strong read sees the strong writes before it, which puts them behind its thread.
-                let observes =
-                    mode.contains(Mode::STRONG | Mode::READS) && old.mode().contains(Mode::STRONG | Mode::WRITES);
+                // To see the strong writes before it puts them behind a thread.
+                let observes = mode.contains(Mode::OBSERVES) && old.mode().contains(Mode::STRONG | Mode::WRITES);
                 if observes || replaces && old.thread() == thread {
                     old.bytes = 0;
                 }
@@ -117,15 +126,13 @@ impl History {
                     old.bytes = 0;
                 }
             } else if !(mode | old.mode()).contains(Mode::READS) && changes_nothing() {
-                // Each writer may now read the word back, so neither write is kept.
-                (old.bytes, agreed) = (old.bytes & !new.bytes, true);
-            } else {
+                old.mode |= Mode::AGREED.bits();
+                new.mode |= Mode::AGREED.bits();
+            } else if !(may_read_own && old.mode().contains(Mode::AGREED)) {
                 race = Some(*old);
             }
         }
-        if !agreed {
-            *self.least_useful(mode) = new;
-        }
+        *self.least_useful(new.mode()) = new;
         race
     }
 

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering;
 use cutover_core::check::{self, Action, Kind, Memory};
 use cutover_core::ir::resumable::{Exchange, Wait, WarpOp};
 use cutover_core::ir::scheduler::{Turn, set_bits};
-use cutover_core::ir::{Point, Type, WARP_LANES};
+use cutover_core::ir::{Point, Space, Type, WARP_LANES};
 use hashbrown::DefaultHashBuilder;
 
 use super::findings::Deed;
@@ -170,6 +170,7 @@ impl Watch<'_> {
 
     /// Sees a block give way. Gives the step where it waits, if it will do so for ever.
     pub fn give_way(&mut self, variables: &[Row]) -> Option<usize> {
+        self.launch.give_up_turn();
         let (waits, checks) = (&mut self.block.waits, &self.launch.checks);
         let hash = waits.hasher.hash_one(variables);
         if core::mem::replace(&mut waits.last_hash, hash) != hash || self.launch.is_moving {
@@ -179,9 +180,11 @@ impl Watch<'_> {
         }
         let still_for = checks.host.now_ns().saturating_sub(checks.last_progress.load(Ordering::Relaxed));
         let (read, memory) = waits.last_read.take().filter(|_| still_for > PATIENCE_NS)?;
-        self.launch
-            .findings
-            .add(Kind::Deadlock, &[Deed { action: Action::Wait(check::Wait::Loop), ..read }], |_| Some(memory));
+        // Named barriers are loops over the driver's own part of shared memory.
+        let reserved = self.launch.findings.notes.reserved_shared_bytes().into();
+        let memory = Some(memory).filter(|memory| memory.space != Space::Shared || memory.address >= reserved);
+        let wait = if memory.is_some() { check::Wait::Loop } else { check::Wait::Barrier };
+        self.launch.findings.add(Kind::Deadlock, &[Deed { action: Action::Wait(wait), ..read }], |_| memory);
         Some(read.step)
     }
 }

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::Ordering;
 
 use cranelift_entity::EntityRef;
 use cutover_core::backend::{FaultKind, Launch};
@@ -48,7 +49,8 @@ pub struct LaunchWatch {
     pub(super) is_moving: bool,
     sources: Vec<Source>,
     threads: usize,
-    blocks_started: u32,
+    blocks_started: u64,
+    has_turn: bool,
 }
 
 impl LaunchWatch {
@@ -67,11 +69,25 @@ impl LaunchWatch {
             sources: Vec::new(),
             threads: launch.block.iter().product::<u32>() as usize,
             blocks_started: 0,
+            has_turn: false,
+        }
+    }
+
+    /// Whether it may run. It starts only when the others have ended, or have polled and so may be waiting for it.
+    pub fn may_run(&mut self) -> bool {
+        self.has_turn |= self.blocks_started == 0 && !self.checks.is_turn_taken.swap(true, Ordering::Acquire);
+        self.has_turn || self.blocks_started > 0
+    }
+
+    pub(super) fn give_up_turn(&mut self) {
+        if core::mem::take(&mut self.has_turn) {
+            self.checks.is_turn_taken.store(false, Ordering::Release);
         }
     }
 
     /// Reports what a slice of the launch has found.
-    pub fn end_slice(&mut self, has_ended: bool) {
+    pub fn end_slice(&mut self, has_ended: bool, fault: Option<&FaultKind>) {
+        fault.into_iter().for_each(|fault| self.findings.add_fault(fault));
         if self.is_moving {
             self.checks.note_progress();
         }
@@ -97,6 +113,12 @@ impl LaunchWatch {
     pub(super) fn report_use(&mut self, taint: Taint, used: Use, thread: Thread, step: usize) {
         let Source { kind, deed, memory } = &self.sources[taint.origin.source()];
         self.findings.add(*kind, &[*deed, Deed { action: Action::Use(used), thread, step }], |_| memory.clone());
+    }
+}
+
+impl Drop for LaunchWatch {
+    fn drop(&mut self) {
+        self.give_up_turn();
     }
 }
 
@@ -154,8 +176,8 @@ impl Watch<'_> {
     pub fn start_block(&mut self) {
         let Self { launch, block } = self;
         let (program, notes) = (&launch.findings.program, &launch.findings.notes);
-        block.number = launch.blocks_started;
-        launch.blocks_started = launch.blocks_started.wrapping_add(1);
+        block.number = launch.blocks_started as u32;
+        launch.blocks_started += 1;
         launch.is_moving = true;
         block.order.start(block.number, launch.threads);
         block.waits.start(launch.threads);
@@ -208,7 +230,12 @@ impl Watch<'_> {
             }
             Step::Yield(point) => self.suspend(*point, &running),
             Step::Exit => self.exit(&running),
-            Step::Branch(..) | Step::Trap(_) => {}
+            Step::Trap(trap) => {
+                let thread = self.thread(running.warp, lanes.trailing_zeros() as usize);
+                let deed = Deed { action: Action::Trap(*trap), thread, step: running.step };
+                self.launch.findings.add(Kind::Fault, &[deed], |_| None);
+            }
+            Step::Branch(..) => {}
         }
         Ok(lanes)
     }

@@ -5,7 +5,7 @@ use std::{env, process};
 
 use cutover_core::backend::MemoryKind;
 use cutover_core::check::{self, Action, Finding, Kind, Owner, Use, Wait};
-use cutover_core::ir::Space;
+use cutover_core::ir::{Space, Trap};
 use cutover_core::ptx::SourceFrame;
 use cutover_core::symbols::demangle;
 
@@ -23,6 +23,8 @@ pub fn record(finding: Finding) -> Record {
         Kind::DivergentBarrier => ("divergent-barrier", "divergent barrier".into()),
         Kind::BadWarpMask => ("bad-warp-mask", "bad warp mask".into()),
         Kind::Deadlock => ("deadlock", "deadlock".into()),
+        Kind::Fault => ("fault", "a kernel stopped before its end".into()),
+        Kind::NotRun => ("not-run", "a kernel did not run, and so was not checked".into()),
         Kind::Leak => ("leak", "memory was never freed".into()),
         Kind::Unfinished => {
             ("unfinished", "the process ended with work still running, which was not all checked".into())
@@ -35,7 +37,7 @@ pub fn record(finding: Finding) -> Record {
         } else {
             Severity::Error
         },
-        message,
+        message: [message].into_iter().chain(finding.cause).collect::<Vec<_>>().join(": "),
         kernel: finding.kernel.map(|mangled| Name { name: demangle(&mangled).into(), mangled }),
         sites: finding.sites.into_iter().map(site).collect(),
         memory: finding.memory.map(memory),
@@ -85,6 +87,10 @@ fn deed(action: Action) -> Cow<'static, str> {
         Action::Write { bytes } => format!("writes {}", size(bytes)).into(),
         Action::Atomic { bytes } => format!("updates {} atomically", size(bytes)).into(),
         Action::Free => "frees it".into(),
+        Action::Trap(Trap::Instruction) => "traps".into(),
+        Action::Trap(Trap::Assertion) => "fails an assertion".into(),
+        Action::Trap(Trap::StackOverflow) => "overflows its stack".into(),
+        Action::Trap(Trap::BadJumpTarget) => "jumps or calls to a bad target".into(),
         Action::Use(Use::Branch) => "branches on the value".into(),
         Action::Use(Use::Address) => "makes an address of the value".into(),
         Action::Use(Use::Result) => "writes what depends on the value to global memory".into(),

@@ -64,5 +64,5 @@ fn key(finding: &Finding) -> u64 {
     // Outside kernels there is no line, and the size tells allocations apart.
     let memory = finding.memory.as_ref();
     let bytes = memory.and_then(|memory| Some(memory.object.as_ref()?.bytes)).filter(|_| finding.kernel.is_none());
-    hasher.hash_one((finding.kind, &finding.kernel, places, memory.map(|memory| memory.space), bytes))
+    hasher.hash_one((finding.kind, &finding.kernel, &finding.cause, places, memory.map(|memory| memory.space), bytes))
 }
