@@ -25,6 +25,14 @@ int main() {
     EXPECT_REFUSED(unbounded<<<1, 32, 49 * 1024>>>(threads_run));
     EXPECT_REFUSED(bounded<<<1, 129>>>(threads_run));
 
+    int processors = 0, blocks_each = 0, *counter = threads_run;
+    void *arguments[] = {&counter};
+    CHECK(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
+    CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks_each, unbounded, 64, 0));
+    EXPECT_STATUS(cudaLaunchCooperativeKernel(unbounded, processors * blocks_each + 1, 64, arguments),
+                  cudaErrorCooperativeLaunchTooLarge);
+    EXPECT_STATUS(cudaGetLastError(), cudaErrorCooperativeLaunchTooLarge);
+
     int *pointer, on_host[2];
     EXPECT_STATUS(cudaMalloc(&pointer, size_t(1) << 60), cudaErrorMemoryAllocation);
     EXPECT_STATUS(cudaFree(on_host), cudaErrorInvalidValue);

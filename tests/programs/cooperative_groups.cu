@@ -50,8 +50,6 @@ int main() {
     EXPECT_EACH(valid, 1);
     EXPECT_EACH(values, (i + 2 * ROUNDS * (THREADS + 1)) % size);
 
-    EXPECT_STATUS(cudaLaunchCooperativeKernel(rotate, blocks + 1, THREADS, arguments), cudaErrorCooperativeLaunchTooLarge);
-    EXPECT_STATUS(cudaGetLastError(), cudaErrorCooperativeLaunchTooLarge);
     rotate<<<blocks, THREADS>>>(values, valid);
     EXPECT_EACH(valid, 0);
     report_pass();
