@@ -29,6 +29,9 @@ pub fn tests() -> Vec<Test> {
             .left_out_on(emulated, "so many threads take too long to emulate"),
         test(the_largest_arguments_can_be_queued_without_waiting).only_on(HIP),
         test(an_impossible_size_is_out_of_memory).only_on(HIP),
+        test(hsa_is_not_shut_down_after_a_cooperative_launch)
+            .only_on(HIP)
+            .check(|printed| assert_eq!(printed.stdout, "status 0\n")),
         test(no_transfer_waits_for_its_stream).only_on(HIP),
         test(shared_memory_is_summed_before_hip_sees_it).only_on(HIP),
         with_two_gpus(test(transfers_of_another_gpus_memory_do_not_wait_for_their_stream)),
@@ -126,6 +129,23 @@ fn gpus_share_host_memory_and_copy_each_others() {
     multiply_add(module, 0, shared, 10, 5);
     ok!(cuMemcpy(from.address, shared.address, 12));
     assert_eq!(from.read::<u32>(), [15, 45, 25]);
+}
+
+/// In ROCm 6.3 that may abort the process.
+fn hsa_is_not_shut_down_after_a_cooperative_launch() {
+    extern "C" fn ask_for_its_version() {
+        // SAFETY: the library is loaded already, and the type is that of `hsa.h`.
+        let status = unsafe {
+            let hsa = libloading::Library::new("libhsa-runtime64.so.1").unwrap();
+            hsa.get::<unsafe extern "C" fn(u32, &mut u16) -> u32>(b"hsa_system_get_info").unwrap()(0, &mut 0)
+        };
+        println!("status {status}");
+    }
+    // SAFETY: the handler is an ordinary function. It is registered first, so it runs last.
+    assert_eq!(unsafe { libc::atexit(ask_for_its_version) }, 0);
+    let _context = Context::new();
+    ok!(cuLaunchCooperativeKernel(Module::new(KERNELS).function("empty").0, 1, 1, 1, 1, 1, 1, 0, 0, 0));
+    assert_eq!(synchronize(), Status::SUCCESS);
 }
 
 /// A `CUDA_MEMCPY2D` between unified addresses, each with its pitch.

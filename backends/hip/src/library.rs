@@ -7,7 +7,7 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::{env, ptr};
 
 use cutover_core::backend::{BackendError, VendorError};
@@ -86,15 +86,34 @@ impl Hip {
     fn claim_faults(&'static self) {
         type Handler = extern "C" fn(&SystemEvent, &Hip) -> c_int;
         type Register = unsafe extern "C" fn(Handler, *const Hip) -> c_int;
-        // SAFETY: nothing is loaded. The function has this type in `hsa_ext_amd.h`, and `self` lives for ever.
+        // SAFETY: the function has this type in `hsa_ext_amd.h`, and `self` lives for ever.
         unsafe {
-            if let Ok(hsa) = Library::open(Some("libhsa-runtime64.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD)
+            if let Some(hsa) = loaded_hsa()
                 && let Ok(register) = hsa.get::<Register>(b"hsa_amd_register_system_event_handler")
             {
                 register(claim, ptr::from_ref(self));
             }
         }
     }
+}
+
+fn loaded_hsa() -> Option<Library> {
+    // SAFETY: nothing is loaded.
+    unsafe { Library::open(Some("libhsa-runtime64.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+}
+
+/// Takes a share of HSA, so that HIP does not shut it down at exit. After a cooperative launch, ROCm 6.3 now and then
+/// frees something twice there, and aborts.
+pub(crate) fn keep_hsa_alive() {
+    static KEPT: Once = Once::new();
+    // SAFETY: the function has this type in `hsa.h`, and after its first call it only counts.
+    KEPT.call_once(|| unsafe {
+        if let Some(hsa) = loaded_hsa()
+            && let Ok(start) = hsa.get::<unsafe extern "C" fn() -> c_int>(b"hsa_init")
+        {
+            start();
+        }
+    });
 }
 
 /// The start of `hsa_amd_event_t`.

@@ -15,8 +15,11 @@ use crate::toolkit::{RUNTIMES, Runtime};
 
 const USUAL_STRIDE: usize = 8;
 
+/// Takes named modules, and the share of their kernels to compile.
+type Compile = fn(&[(String, ptx::Program)], usize) -> Result<()>;
+
 pub fn tests(programs: &[Arc<Program>]) -> [Trial; 2] {
-    let test = |name: &str, need: &str, compile: fn(&[(String, ptx::Program)], usize) -> Result<()>| {
+    let test = |name: &str, need: &str, compile: Compile| {
         let programs = programs.to_vec();
         let run = move || compile(&modules(&programs)?, USUAL_STRIDE);
         Trial::test(name, move || run().map_err(|error| format!("{error:#}").into()))

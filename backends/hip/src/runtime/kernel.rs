@@ -17,7 +17,7 @@ use cutover_gpu::{Dispatch, Result};
 use super::device::Device;
 use super::stream::Stream;
 use crate::api::{self, Status};
-use crate::library::call;
+use crate::library::{call, keep_hsa_alive};
 use crate::{Chip, codegen};
 
 pub struct Module {
@@ -122,6 +122,7 @@ impl Function {
             stream.queue(|hip, stream| unsafe {
                 let kernel = self.raw;
                 if dispatch.cooperative {
+                    keep_hsa_alive();
                     let arguments = &mut start.clone();
                     return call!(
                         hip,
