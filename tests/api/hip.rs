@@ -95,7 +95,7 @@ fn the_largest_arguments_can_be_queued_without_waiting() {
         assert_eq!(add.launch(ONE, ONE, 0, 0, &[&launch.to_le_bytes().repeat(1024)]), Status::SUCCESS);
     }
     gate.open();
-    assert_eq!(module.variable("sum").read::<u32>(), [(1..=LAUNCHES).sum()]);
+    assert_eq!(module.variable("sum").read::<u32>(), [(1..=LAUNCHES).sum::<u32>()]);
 }
 
 fn an_impossible_size_is_out_of_memory() {

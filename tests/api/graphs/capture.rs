@@ -106,7 +106,7 @@ fn a_capture_can_be_read_and_steered() {
     fails!(ILLEGAL_STATE, cuStreamUpdateCaptureDependencies(scene.stream, 0, 0, SET));
     ok!(cuStreamBeginCapture(scene.stream));
     let (id, graph, tail) = capture_info(scene.stream);
-    assert_eq!(tail, []);
+    assert_eq!(tail, [0u64; 0]);
     scene.step(2, 0);
     let (first, mut exec) = (nodes(graph)[0], 0u64);
     let inserted = scene.add_step(graph, &[first], 1, 3);
@@ -267,7 +267,7 @@ fn a_captured_launch_cannot_be_updated_from_the_device() {
     let config = [1 << 32 | 1, 1 << 32 | 1, 1 << 32 | 1, 0, scene.stream, attribute.as_ptr() as u64, 1];
     let function = scene.module.function("empty").0;
     let graph = scene.capture(|| fails!(NOT_SUPPORTED, cuLaunchKernelEx(&config, function, 0, 0)));
-    assert_eq!(nodes(graph), []);
+    assert_eq!(nodes(graph), [0u64; 0]);
 }
 
 fn two_captures_cannot_merge() {

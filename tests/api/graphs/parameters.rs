@@ -97,7 +97,7 @@ fn bad_parameters_add_no_node() {
     for mut bad in [NodeParams::new(99, ()), NodeParams { reserved: [0, 1, 0], ..NodeParams::new(EMPTY, ()) }] {
         fails!(INVALID_VALUE, cuGraphAddNode(&mut node, graph, 0, 0, &mut bad));
     }
-    assert_eq!(nodes(graph), []);
+    assert_eq!(nodes(graph), [0u64; 0]);
 
     let empty = add_empty(graph, &[]);
     fails!(INVALID_VALUE, cuGraphKernelNodeSetParams_v2(empty, &kernel));

@@ -101,7 +101,7 @@ fn edge_data_is_kept_and_never_lost() {
     fails!(INVALID_VALUE, cuGraphNodeGetDependentNodes_v2(a, 0, &mut data, &mut count));
     fails!(INVALID_VALUE, cuGraphRemoveDependencies(graph, &a, &b, 1));
     ok!(cuGraphRemoveDependencies_v2(graph, &a, &b, &PROGRAMMATIC, 1));
-    assert_eq!(list!(cuGraphNodeGetDependentNodes(a)), []);
+    assert_eq!(list!(cuGraphNodeGetDependentNodes(a)), [0u64; 0]);
 }
 
 fn a_cycle_is_refused_with_one_of_its_nodes() {
