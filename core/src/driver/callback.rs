@@ -89,8 +89,10 @@ impl Driver {
             let driver = driver.upgrade().ok_or(Error::ContextIsDestroyed)?;
             let mut state = driver.lock();
             let context = state.contexts.get(context)?;
-            driver.sweep(context);
-            context.usable().map(drop)
+            let report = driver.sweep(context);
+            let outcome = context.usable().map(drop);
+            driver.unlock_and_report(state, report);
+            outcome
         }
     }
 }

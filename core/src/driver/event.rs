@@ -91,7 +91,8 @@ impl Driver {
         let event = resources.events.get_mut(&handle).ok_or(Error::InvalidHandle)?;
         resources.streams.captures.refuse_any()?;
         event.record(&*resources.streams.join_all(&context.device, &self.handles)?)?;
-        self.sweep(context);
+        let report = self.sweep(context);
+        self.unlock_and_report(state, report);
         Ok(())
     }
 

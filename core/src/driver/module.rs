@@ -69,8 +69,8 @@ impl Modules {
     }
 
     /// The kernels that have a function here.
-    pub fn kernels(&self) -> impl Iterator<Item = &LazyKernel> {
-        self.functions.values().map(|function| &*function.lazy)
+    pub fn kernels(&self) -> impl Iterator<Item = &Arc<LazyKernel>> {
+        self.functions.values().map(|function| &function.lazy)
     }
 
     pub fn own_libraries(&self) -> impl Iterator<Item = LibraryHandle> {

@@ -57,7 +57,8 @@ impl Driver {
         let mut state = self.lock();
         let context = state.contexts.owner(|resources| resources.streams.contains(key))?;
         context.resources.streams.retire(key);
-        self.sweep(context);
+        let report = self.sweep(context);
+        self.unlock_and_report(state, report);
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use super::context::Context;
-use super::fault;
+use super::fault::Report;
 use super::owned::Queue;
 use super::{ContextHandle, Driver, Result};
 use crate::backend::FaultKind;
@@ -36,27 +36,26 @@ impl Driver {
     pub(super) fn settle(&self, handle: ContextHandle) -> Result<()> {
         let mut state = self.lock();
         let context = state.contexts.get(handle)?;
-        self.sweep(context);
+        let report = self.sweep(context);
         let outcome = context.usable().map(drop);
         let messages = context.resources.take_messages();
         state.pools.release_excess();
-        drop(state);
+        self.unlock_and_report(state, report);
         let printed = messages.map_or(Ok(()), |messages| self.print(handle, messages));
         outcome.and(printed)
     }
 
     /// Looks over a context's streams, and makes the first fault among them, or else its device's
     /// failure, the context's.
-    pub(super) fn sweep(&self, context: &mut Context) {
+    #[must_use]
+    pub(super) fn sweep(&self, context: &mut Context) -> Option<Report> {
         let resources = &mut context.resources;
         let fault = resources.streams.sweep();
         if resources.fault.is_some() {
-            return;
-        }
-        if let Some(fault) = &fault {
-            self.host.log(format_args!("{}", fault::describe(fault, resources.modules.kernels())));
+            return None;
         }
         let failure = || context.device.backend.failure().map(FaultKind::Vendor);
-        resources.fault = fault.map(|fault| fault.kind).or_else(failure);
+        resources.fault = fault.as_ref().map(|fault| fault.kind.clone()).or_else(failure);
+        fault.map(|fault| Report::new(fault, resources.modules.kernels()))
     }
 }

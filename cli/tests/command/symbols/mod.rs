@@ -1,6 +1,7 @@
 //! `demangle`, `symbolize` and `inspect`.
 
 mod demangle;
+mod faults;
 mod inspect;
 mod symbolize;
 mod vendors;

@@ -17,6 +17,7 @@ use crate::backend::Transfer;
 use crate::driver::backlog::Delay;
 use crate::driver::context::Context;
 use crate::driver::error::require;
+use crate::driver::fault::Report;
 use crate::driver::launch::Prepared;
 use crate::driver::order::{Stream, StreamKey};
 use crate::driver::transfer::copy_rows;
@@ -54,6 +55,8 @@ struct Script<'a> {
     liveness: HashMap<u64, bool>,
     /// The kernels that must be compiled again, since their context's stack size has changed.
     stale: Vec<&'a KernelWork>,
+    /// The faults that it has come across.
+    reports: Vec<Report>,
 }
 
 impl Script<'_> {
@@ -65,6 +68,7 @@ impl Script<'_> {
             auto_free: false,
             liveness: HashMap::new(),
             stale: Vec::new(),
+            reports: Vec::new(),
         }
     }
 
@@ -84,9 +88,10 @@ impl Driver {
             let (plan, flags) = state.graphs.exec(exec).map(|exec| (exec.plan.clone(), exec.flags))?;
             let mut script = self.begin_script(&mut state, stream)?;
             script.auto_free = flags.contains(InstantiateFlags::AUTO_FREE_ON_LAUNCH);
-            self.prepare_plan(&mut state, &plan, &mut script)?;
-            if !script.stale.is_empty() {
-                drop(state);
+            let prepared = self.prepare_plan(&mut state, &plan, &mut script);
+            if prepared.is_err() || !script.stale.is_empty() || !script.reports.is_empty() {
+                self.unlock_and_report(state, script.reports);
+                prepared?;
                 for work in script.stale {
                     self.make_ready(work.context, work.function, work.shape)?;
                 }
@@ -178,7 +183,7 @@ impl Driver {
             Some(&lane) => lane,
             None => {
                 // This drops the lanes of earlier launches that have finished.
-                self.sweep(context);
+                script.reports.extend(self.sweep(context));
                 let id = self.handles.next();
                 let stream = Stream::new(&context.device, id, StreamFlags::NON_BLOCKING)?;
                 context.resources.streams.insert(StreamKey::Retired(id), stream);
