@@ -35,12 +35,21 @@ impl<'f> Elf<'f> {
         if is_moved { SECTION_STRIDE.saturating_mul(section as u64) } else { 0 }
     }
 
-    /// The content of a debug section, or nothing if there is none of that name.
-    pub fn debug_section(&self, name: &str, limits: &Limits) -> Result<Cow<'f, [u8]>, ImageError> {
+    fn find_debug_section(&self, name: &str) -> Option<usize> {
         // Each type unit of an object has a section of its own, in a group.
         let is_wanted =
             |section: &Section<'_>| section.name == name && !section.header.sh_flags.get(LE).contains(elf::SHF_GROUP);
-        let Some(index) = self.sections().iter().position(is_wanted) else { return Ok(Cow::default()) };
+        self.sections().iter().position(is_wanted)
+    }
+
+    /// The room that a debug section takes in the file.
+    pub(crate) fn stored_debug_bytes(&self, name: &str) -> usize {
+        self.find_debug_section(name).map_or(0, |index| self.sections()[index].bytes.len())
+    }
+
+    /// The content of a debug section, or nothing if there is none of that name.
+    pub fn debug_section(&self, name: &str, limits: &Limits) -> Result<Cow<'f, [u8]>, ImageError> {
+        let Some(index) = self.find_debug_section(name) else { return Ok(Cow::default()) };
         let mut bytes = self.unpack(&self.sections()[index], limits)?;
         let applies = |table: &&Section<'_>| {
             self.is_relocatable() && table.is(elf::SHT_RELA) && table.header.sh_info.get(LE) as usize == index

@@ -147,3 +147,26 @@ fn debug_information_cannot_ask_for_endless_work() {
         fails(&mut user.cutover(&["symbolize", "object", "0"]), 1, &["of `.debug_info`", cause]);
     }
 }
+
+#[test]
+fn debug_information_cannot_ask_for_memory_beyond_its_stored_size() {
+    // Functions, variables and rows of lines, of one byte each.
+    let unit = |entry: u8, entries: usize, rows: usize| {
+        format!(
+            r#"__asm__(".section .debug_abbrev; .byte 1,0x11,1,0x10,0x17,0,0, 2,0x2e,0,0,0, 3,0x34,0,0x3c,0x19,0,0, 0\n"
+            ".section .debug_line; .long 2f - 1f; 1: .short 2; .long 7; .byte 1,1,0,1,1,0,0; .fill {rows},1,2; 2:\n"
+            ".section .debug_info; .long 2f - 1f; 1: .short 4; .long 0; .byte 8, 1; .long 0; .fill {entries},1,{entry}; 2:");"#
+        )
+    };
+    let user = User::new();
+    let build = |source: String, compression: &str| {
+        user.build(&source, "object", &["-c"]);
+        succeeds(user.command("objcopy").args([&format!("--compress-debug-sections={compression}"), "object"]));
+        user.cutover(&["symbolize", "object", "0"])
+    };
+    succeeds(&mut build(unit(2, 1000, 1000), "zlib"));
+    fails(&mut build(unit(2, 100_000, 0), "none"), 1, &["of `.debug_info`", "too dense"]);
+    fails(&mut build(unit(3, 100_000, 0), "none"), 1, &["of `.debug_info`", "too dense"]);
+    fails(&mut build(unit(2, 0, 120_000), "zlib"), 1, &["of `.debug_line`", "too dense"]);
+    fails(&mut build(unit(2, 4 << 20, 0), "zlib"), 1, &["unpacked section"]);
+}

@@ -1,7 +1,7 @@
 //! One pass over DWARF of versions 2 to 5, with no recursion.
 //!
 //! Entries can share strings, line programs and lists of ranges, so a small file could ask for any amount of work.
-//! The pass has a budget in step with the size of the sections.
+//! The pass has a budget in step with the room that the sections take in the file, and pays for what it keeps.
 
 use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
@@ -20,8 +20,17 @@ use crate::symbols::{Error, MAX_NAME_BYTES};
 /// The budget for each byte of the sections, and for any file at all.
 const STEPS_PER_BYTE: usize = 16;
 const LEAST_STEPS: usize = 1 << 20;
-/// What a range of addresses costs, in those steps. It takes much more memory than a byte of text.
+/// A compressed byte earns the budget of this many at most.
+const PAID_RATIO: usize = 8;
+/// What the sections may unpack to, for each byte that is stored, and in any file at all.
+const MAX_RATIO: usize = 64;
+const LEAST_UNPACKED_BYTES: usize = 1 << 20;
+/// What things cost that take much more memory than a byte of text.
+const ROW_STEPS: usize = 4;
 const RANGE_STEPS: usize = 16;
+const RECORD_STEPS: usize = 32;
+/// The cost of a byte of the tables that the library reads whole: abbreviations and line programs.
+const TABLE_BYTE_STEPS: usize = 8;
 /// The most frames at one address.
 const MAX_INLINING: usize = 1024;
 
@@ -45,7 +54,7 @@ type Entry<'d> = gimli::DebuggingInformationEntry<Bytes<'d>>;
 enum Problem {
     #[error("{0}")]
     Format(gimli::Error),
-    #[error("it refers to the same data too often")]
+    #[error("it is too dense, or refers to the same data too often")]
     OverBudget,
     #[error("it is inlined more than {MAX_INLINING} deep")]
     TooDeep,
@@ -60,18 +69,26 @@ impl From<gimli::Error> for Problem {
 impl Tables {
     /// They are empty for a file with no debug information.
     pub fn read(elf: &Elf<'_>, limits: &Limits) -> Result<Self, Error> {
-        let sections = SECTIONS.iter().map(|id| elf.debug_section(id.name(), limits)).collect::<Result<Vec<_>, _>>()?;
+        let stored: usize = SECTIONS.iter().map(|id| elf.stored_debug_bytes(id.name())).sum();
+        let room = stored.saturating_mul(MAX_RATIO).saturating_add(LEAST_UNPACKED_BYTES).min(limits.image_bytes);
+        let (mut sections, mut bytes) = (Vec::new(), 0);
+        for id in SECTIONS {
+            let section =
+                elf.debug_section(id.name(), &Limits { image_bytes: room.saturating_sub(bytes), ..*limits })?;
+            bytes += section.len();
+            sections.push(section);
+        }
         let section = |id| SECTIONS.iter().position(|&known| known == id).map_or(&[][..], |index| &sections[index]);
         let dwarf = gimli::Dwarf::load(|id| Ok::<_, Error>(Bytes::new(section(id), LittleEndian)))?;
-        let bytes: usize = sections.iter().map(|section| section.len()).sum();
+        let paid_bytes = bytes.min(stored.saturating_mul(PAID_RATIO));
         let mut reader = Reader {
             tables: Self::default(),
-            steps_left: bytes.saturating_mul(STEPS_PER_BYTE).saturating_add(LEAST_STEPS),
+            steps_left: paid_bytes.saturating_mul(STEPS_PER_BYTE).saturating_add(LEAST_STEPS),
             known_texts: HashMap::new(),
             files: Vec::new(),
             at: (SectionId::DebugInfo, 0),
         };
-        match reader.read_units(&dwarf, section(SectionId::DebugAbbrev)) {
+        match reader.read_units(&dwarf, section(SectionId::DebugAbbrev), section(SectionId::DebugLine)) {
             Ok(()) => Ok(reader.tables),
             Err(problem) => {
                 Err(Error::Dwarf { section: reader.at.0.name(), offset: reader.at.1, cause: problem.to_string() })
@@ -96,10 +113,21 @@ impl<'d> Reader<'d> {
         Ok(())
     }
 
-    fn read_units(&mut self, dwarf: &gimli::Dwarf<Bytes<'d>>, mut abbreviations: &[u8]) -> Result<(), Problem> {
+    fn read_units(
+        &mut self,
+        dwarf: &gimli::Dwarf<Bytes<'d>>,
+        mut abbreviations: &[u8],
+        lines: &[u8],
+    ) -> Result<(), Problem> {
+        self.spend(abbreviations.len().saturating_mul(TABLE_BYTE_STEPS))?;
+        // The library reads a line program's list of files before the program can be paid for.
+        if lines.len() > self.steps_left / TABLE_BYTE_STEPS {
+            return Err(Problem::OverBudget);
+        }
         let (mut headers, mut units) = (Vec::new(), dwarf.units());
         while let Some(header) = units.next()? {
             self.at.1 += header.length_including_self();
+            self.spend(RECORD_STEPS)?;
             headers.push(header);
         }
         // Each table ends where the next starts, so that no byte is read twice.
@@ -128,7 +156,7 @@ impl<'d> Reader<'d> {
         let Some(program) = &unit.line_program else { return Ok(()) };
         let header = program.header();
         self.at = (SectionId::DebugLine, header.offset().0);
-        self.spend(header.unit_length().saturating_mul(STEPS_PER_BYTE / 2))?;
+        self.spend(header.unit_length().saturating_mul(TABLE_BYTE_STEPS))?;
         // Before version 5 the numbers start at 1.
         for number in 0..=header.file_names().len() as u64 {
             let file = header.file(number).filter(|_| number > 0 || header.version() >= 5);
@@ -144,6 +172,7 @@ impl<'d> Reader<'d> {
 
         let (mut rows, mut sequence) = (program.clone().rows(), Vec::new());
         while let Some((_, row)) = rows.next_row()? {
+            self.spend(if row.end_sequence() { RANGE_STEPS } else { ROW_STEPS })?;
             if !row.end_sequence() {
                 let column = if let ColumnType::Column(column) = row.column() { column.get() as u32 } else { 0 };
                 let line = row.line().map_or(0, |line| line.get() as u32);
@@ -169,7 +198,7 @@ impl<'d> Reader<'d> {
             if !entries.read_entry(&mut entry)? {
                 continue;
             }
-            self.spend(entry.attrs().len())?;
+            self.spend(1 + entry.attrs().len())?;
             around.truncate(around.partition_point(|&(depth, _)| depth < entry.depth()));
             let caller = match entry.tag() {
                 gimli::DW_TAG_subprogram => None,
@@ -183,6 +212,7 @@ impl<'d> Reader<'d> {
             if around.len() == MAX_INLINING {
                 return Err(Problem::TooDeep);
             }
+            self.spend(RECORD_STEPS)?;
             let linkage_name = self.name(unit, &entry, gimli::DW_AT_linkage_name)?;
             let declaration = Declaration {
                 linkage_name: linkage_name.or(self.name(unit, &entry, gimli::DW_AT_MIPS_linkage_name)?),
@@ -226,6 +256,7 @@ impl<'d> Reader<'d> {
             _ => None,
         };
         if address.is_some() || entry.has_attr(gimli::DW_AT_declaration) {
+            self.spend(RECORD_STEPS)?;
             let file = number(entry, gimli::DW_AT_decl_file).and_then(|file| self.file(file));
             let line = number(entry, gimli::DW_AT_decl_line).map(|line| line as u32);
             let declaration = Declaration { file, line, origin: origin(unit, entry), ..Declaration::default() };
@@ -260,6 +291,7 @@ impl<'d> Reader<'d> {
 
     /// Joins the parts of a path. One that is absolute starts it anew.
     fn path(&mut self, parts: [Option<Bytes<'d>>; 3]) -> Result<Text, Problem> {
+        self.spend(RECORD_STEPS)?;
         let mut path = String::new();
         for part in parts.into_iter().flatten() {
             self.spend(part.len())?;
