@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(kernels.iter().map(|kernel| kernel.parameters.len()).sum::<usize>() <= bytes.len());
     }
     for file in members(bytes).into_iter().flatten().map(|member| member.file).chain([bytes]) {
-        let DeviceCode { whole, relocatable } = DeviceCode::of(file).unwrap_or_default();
+        let DeviceCode { whole, relocatable, .. } = DeviceCode::of(file);
         assert!(whole.iter().chain(&relocatable).all(|part| file.as_ptr_range().contains(&part.as_ptr())));
     }
 });

@@ -9,6 +9,7 @@ use cutover_core::memfile::MemFile;
 use cutover_core::ptx::{Interface, InterfaceError, Parameter};
 
 use super::report::{Image, Kernel, Module};
+use super::trial::block_refusal;
 use super::{Survey, locate, offset_in};
 
 const FOREIGN: &str = "`cutover compile` did not write it";
@@ -84,8 +85,9 @@ impl Survey<'_> {
 fn list_interface(interface: &Interface, image: &mut Image) {
     image.kernels.clear();
     for (entry, frame) in interface.kernels() {
-        let kernel = Kernel::new(&entry.name, Some(&entry.parameters), Some(frame.shared_bytes().into()));
-        image.kernels.push(Kernel { runs: true, ..kernel });
+        let mut kernel = Kernel::new(&entry.name, Some(&entry.parameters), Some(frame.shared_bytes().into()));
+        kernel.judge(block_refusal(entry));
+        image.kernels.push(kernel);
     }
     image.used = true;
 }

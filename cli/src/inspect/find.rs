@@ -16,6 +16,14 @@ pub struct Container<'f> {
     pub offset: usize,
     pub bytes: &'f [u8],
     pub relocatable: bool,
+    /// Present if it stands for a part of the file in which no module could be found. It then has no bytes.
+    pub damage: Option<ImageError>,
+}
+
+impl<'f> Container<'f> {
+    fn damaged(member: Option<&'f [u8]>, offset: usize, error: ImageError) -> Self {
+        Self { member, offset, bytes: &[], relocatable: false, damage: Some(error) }
+    }
 }
 
 /// There is one at least.
@@ -23,11 +31,16 @@ pub fn containers(file: &[u8]) -> Result<Vec<Container<'_>>> {
     ensure!(!file.is_empty(), "it is empty");
     let mut found = Vec::new();
     if host::is_archive(file) {
-        for Member { name, file: part } in host::members(file)? {
-            add(&mut found, Some(name), part, offset_in(file, part).unwrap_or(0))?;
+        for member in host::members(file) {
+            match member {
+                Ok(Member { name, file: part }) => {
+                    add(&mut found, Some(name), part, offset_in(file, part).unwrap_or(0))
+                }
+                Err(error) => found.push(Container::damaged(None, 0, error)),
+            }
         }
     } else if host::is_elf(file) || is_image(file) {
-        add(&mut found, None, file, 0)?;
+        add(&mut found, None, file, 0);
     } else {
         let magic: Vec<_> = file.iter().take(4).map(|byte| format!("{byte:02x}")).collect();
         bail!(
@@ -41,22 +54,22 @@ pub fn containers(file: &[u8]) -> Result<Vec<Container<'_>>> {
 }
 
 /// Adds the modules of a file that lies at `start`. An archive may also have files that are none of our business.
-fn add<'f>(
-    found: &mut Vec<Container<'f>>,
-    member: Option<&'f [u8]>,
-    file: &'f [u8],
-    start: usize,
-) -> Result<(), ImageError> {
+fn add<'f>(found: &mut Vec<Container<'f>>, member: Option<&'f [u8]>, file: &'f [u8], start: usize) {
     let code = match host::is_elf(file) {
-        true => DeviceCode::of(file).map_err(|error| error.shifted(start))?,
-        false => DeviceCode { whole: is_image(file).then_some(file).into_iter().collect(), relocatable: Vec::new() },
+        true => DeviceCode::of(file),
+        false => DeviceCode { whole: is_image(file).then_some(file).into_iter().collect(), ..DeviceCode::default() },
     };
     for (parts, relocatable) in [(code.whole, false), (code.relocatable, true)] {
-        let container =
-            |bytes| Container { member, offset: start + offset_in(file, bytes).unwrap_or(0), bytes, relocatable };
+        let container = |bytes| Container {
+            member,
+            offset: start + offset_in(file, bytes).unwrap_or(0),
+            bytes,
+            relocatable,
+            damage: None,
+        };
         found.extend(parts.into_iter().map(container));
     }
-    Ok(())
+    found.extend(code.damage.into_iter().map(|error| Container::damaged(member, start, error.shifted(start))));
 }
 
 fn is_image(file: &[u8]) -> bool {

@@ -1,5 +1,6 @@
 //! `cutover inspect`: the GPU code in a file, and what the driver would make of it.
 
+mod allowance;
 mod compiled;
 mod extract;
 mod find;
@@ -14,10 +15,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use cutover_core::driver::Config;
+use cutover_core::image::bundle::Bundle;
 use cutover_core::image::{ImageError, Kind};
-use cutover_core::symbols::Printable;
+use cutover_core::symbols::{Printable, demangle};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use self::allowance::Allowance;
 use self::extract::Folder;
 use self::find::Container;
 use self::report::{Module, Report};
@@ -41,6 +44,7 @@ pub struct Inspect {
 /// What the readers of all formats share.
 struct Survey<'a> {
     config: Config,
+    allowance: Allowance,
     folder: Option<&'a mut Folder>,
     /// It counts the bytes of the modules.
     progress: ProgressBar,
@@ -70,7 +74,7 @@ impl Inspect {
         let file = input::map(&self.file)?;
         let containers = find::containers(&file)?;
         let progress = progress_bar(containers.iter().map(|container| container.bytes.len() as u64).sum())?;
-        let mut survey = Survey { config: Config::default(), folder, progress };
+        let mut survey = Survey { config: Config::default(), allowance: Allowance::of(&file), folder, progress };
         let modules = containers.iter().zip(1..).map(|(container, number)| survey.module(container, number));
         let mut modules = modules.collect::<Result<Vec<_>>>()?;
         survey.link(&containers, &mut modules);
@@ -80,14 +84,24 @@ impl Inspect {
 
 impl Survey<'_> {
     fn module(&mut self, container: &Container<'_>, number: usize) -> Result<Module> {
-        let &Container { member, offset, bytes, relocatable } = container;
+        let &Container { member, offset, bytes, relocatable, ref damage } = container;
         let member = member.map(|name| String::from_utf8_lossy(name).into());
         let mut module = Module { member, offset, bytes: bytes.len(), relocatable, ..Module::default() };
-        if Kind::of(bytes).is_compiled() {
-            self.read_compiled(bytes, &mut module).map_err(|error| error.shifted(offset))?;
+        if let Some(error) = damage {
+            module.kind = "other";
+            module.refuse_as_damaged(error);
+        } else if Kind::of(bytes).is_compiled() {
+            self.allowance.reserve(Bundle::unpacked_len(bytes), self.config.image_limits.image_bytes)?;
+            if let Err(error) = self.read_compiled(bytes, &mut module) {
+                module.refuse_as_damaged(&error.shifted(offset));
+            }
             self.progress.inc(bytes.len() as u64);
         } else {
             self.read_nvidia(bytes, &mut module, number)?;
+        }
+        for kernel in module.images.iter_mut().flat_map(|image| &mut image.kernels) {
+            kernel.demangled = demangle(&kernel.name).into();
+            self.allowance.spend(kernel.demangled.len() as u64)?;
         }
         Ok(module)
     }

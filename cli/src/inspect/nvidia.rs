@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use cutover_core::image::cubin::{self, Cubin};
 use cutover_core::image::fatbin::{Entries, Entry, EntryKind};
-use cutover_core::image::{self, Compression, Kind};
+use cutover_core::image::{self, Compression, ImageError, Kind};
 use cutover_core::ptx::ast::{Function, FunctionKind, Item, Module as Index};
 use cutover_core::ptx::{Check, Diagnostic, Program, Source};
 use indicatif::ProgressBar;
@@ -21,10 +21,16 @@ const CUBIN: &str = "cubin";
 impl Survey<'_> {
     /// Lists a module's images. Unless it has yet to be linked, its kernels are tried too.
     pub(super) fn read_nvidia(&mut self, bytes: &[u8], module: &mut Module, number: usize) -> Result<()> {
+        let mut damage = None;
         if Kind::of(bytes) == Kind::Fatbin {
             module.kind = "fatbin";
-            let entries = Entries::new(bytes).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            let entries = entries.map_err(|error| error.shifted(module.offset))?;
+            let mut entries = Vec::new();
+            let outcome = Entries::new(bytes)
+                .and_then(|mut all| all.try_for_each(|entry| entry.map(|entry| entries.push(entry))));
+            damage = outcome.err().map(|error| error.shifted(module.offset));
+            for entry in &entries {
+                self.allowance.reserve(entry.unpacked_len(), self.config.image_limits.ptx_bytes)?;
+            }
             let best = (0..entries.len()).min_by_key(|&index| entries[index].rank(self.config.compute_capability));
             let is_link = entries.iter().any(|entry| entry.kind == EntryKind::LINKED_PTX);
             for (index, entry) in entries.iter().enumerate() {
@@ -53,6 +59,9 @@ impl Survey<'_> {
         let is_blank = |image: &Image| image.kind == CUBIN && image.kernels.is_empty() && image.error.is_none();
         if module.images.iter().all(is_blank) {
             module.refusal = None;
+        }
+        if let Some(error) = damage {
+            module.refuse_as_damaged(&error);
         }
         Ok(())
     }
@@ -91,6 +100,13 @@ impl Survey<'_> {
                 list_cubin(&cubin, image);
                 cubin::units(content, limits)
             });
+            // Its sections may overlap, and so hold far more than its size.
+            let copied = match &units {
+                Ok(units) => units.iter().map(|unit| unit.ptx.len()).sum(),
+                Err(ImageError::OverLimit { .. } | ImageError::TooManyUnits) => limits.ptx_bytes,
+                Err(_) => 0,
+            };
+            self.allowance.spend(copied as u64)?;
             units.map_err(|error| locate(error, image.offset.filter(|_| image.compression.is_none())))
         };
         match (listed, &mut self.folder) {
@@ -118,7 +134,8 @@ impl Survey<'_> {
         self.progress.set_position(start + weight as u64);
 
         for module in modules {
-            let damage = module.images.iter().filter(|image| image.used).find_map(|image| image.error.clone());
+            let mut needed = module.images.iter().filter(|image| image.used || image.kind == "other");
+            let damage = needed.find_map(|image| image.error.clone());
             module.refusal = tried.as_ref().err().map(|refusal| damage.unwrap_or_else(|| refusal.clone()));
             for image in &mut module.images {
                 match (&tried, image.kind) {

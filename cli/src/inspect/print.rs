@@ -65,7 +65,9 @@ fn summary(image: &Image) -> String {
     let mut text = image.kind.to_owned();
     text.extend(image.target.iter().map(|target| format!(" for {target}")));
     text.extend(image.name.iter().map(|name| format!(" ({name})")));
-    text += &format!(", {}", count(image.bytes, "byte"));
+    if image.bytes > 0 || image.error.is_none() {
+        text += &format!(", {}", count(image.bytes, "byte"));
+    }
     text.extend(image.compression.map(|codec| format!(" of {codec}")));
     text.extend(image.offset.map(|offset| format!(" at {offset:#x}")));
     if let Some(error) = &image.error {

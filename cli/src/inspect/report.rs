@@ -1,7 +1,7 @@
 //! What `cutover inspect` finds. The names of the fields are those of `--json`, and so must stay.
 
+use cutover_core::image::ImageError;
 use cutover_core::ptx;
-use cutover_core::symbols::demangle;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -67,6 +67,12 @@ pub struct Parameter {
 }
 
 impl Module {
+    /// Adds an image for all that follows a bad header or table, for which the driver refuses the whole module.
+    pub fn refuse_as_damaged(&mut self, error: &ImageError) {
+        self.refusal = Some(error.to_string());
+        self.images.push(Image { kind: "other", error: self.refusal.clone(), ..Image::default() });
+    }
+
     /// The images that stand for it: those that are used, or else the first that has kernels.
     pub fn main_images(&self) -> Vec<&Image> {
         let used: Vec<_> = self.images.iter().filter(|image| image.used).collect();
@@ -79,11 +85,12 @@ impl Module {
 }
 
 impl Kernel {
+    /// Its name has yet to be demangled.
     pub fn new(name: &str, parameters: Option<&[ptx::Parameter]>, shared_bytes: Option<u64>) -> Self {
         let convert = |&ptx::Parameter { offset, bytes }: &_| Parameter { offset, bytes };
         Self {
             name: name.into(),
-            demangled: demangle(name).into(),
+            demangled: String::new(),
             parameters: parameters.map(|parameters| parameters.iter().map(convert).collect()),
             shared_bytes,
             runs: false,

@@ -33,10 +33,21 @@ fn outcome(program: &Program, entry: &Entry) -> Outcome {
     match frame() {
         Ok(frame) => Outcome {
             shared_bytes: Some(frame.shared_bytes().into()),
-            refusal: frame.check(Limits::default()).err().map(first_line),
+            refusal: frame.check(Limits::default()).err().map(first_line).or_else(|| block_refusal(entry)),
         },
         Err(error) => Outcome { shared_bytes: None, refusal: Some(first_line(error)) },
     }
+}
+
+/// Why no launch can start a kernel, whatever the shape of its blocks.
+pub fn block_refusal(entry: &Entry) -> Option<String> {
+    let limits = Limits::default();
+    (!limits.allow_some_block(entry)).then(|| {
+        format!(
+            "no block meets its `.reqntid` or `.maxntid` and the device's limits, such as {} threads",
+            limits.block_threads
+        )
+    })
 }
 
 /// A message about PTX without the text that it quotes.

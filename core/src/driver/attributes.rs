@@ -4,6 +4,7 @@ use super::device_attribute::{DeviceAttribute, LAST_DEVICE_ATTRIBUTE};
 use super::error::require;
 use super::{Driver, Result, memory, texture};
 use crate::backend::Limits;
+use crate::ptx::Entry;
 
 pub(super) const WARP_SIZE: u32 = 32;
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -33,6 +34,12 @@ impl Limits {
     /// Whether a block can have that shape.
     pub(super) fn allow_block(self, block: [u32; 3]) -> bool {
         is_within(block, self.block()) && block.iter().product::<u32>() <= self.block_threads
+    }
+
+    /// Whether any block meets both these limits and a kernel's `.reqntid` and `.maxntid`.
+    pub fn allow_some_block(self, kernel: &Entry) -> bool {
+        let least = kernel.required_block.unwrap_or([1; 3]);
+        self.allow_block(least) && kernel.max_threads.is_none_or(|most| least.iter().product::<u32>() <= most)
     }
 
     /// The most shared memory that a program can have in a block.

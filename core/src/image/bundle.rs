@@ -41,6 +41,12 @@ impl<'f> Bundle<'f> {
         Ok(Self { plain })
     }
 
+    /// The length that a compressed bundle claims for its content.
+    pub fn unpacked_len(file: &[u8]) -> Option<u64> {
+        let header = file.starts_with(COMPRESSED_MAGIC).then(|| read_compressed(Header::in_file(Fields(file))))?;
+        header.ok().map(|header| header.plain_size.value)
+    }
+
     /// Its entries, in order.
     pub fn entries(&self) -> Result<Vec<Entry<'_>>, ImageError> {
         let file = Fields(self.plain.as_bytes());

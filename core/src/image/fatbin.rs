@@ -138,6 +138,11 @@ impl<'data> Entry<'data> {
         Ok(Unit { name, ptx: self.unpack(limits)?.into_bytes() })
     }
 
+    /// The length that a compressed entry claims for its content.
+    pub fn unpacked_len(&self) -> Option<u64> {
+        (self.compression != Compression::None).then(|| self.header.unpacked_len.get())
+    }
+
     /// The content. A plain payload is borrowed, and keeps its padding.
     pub fn unpack(&self, limits: &Limits) -> Result<MemFile<'data>, ImageError> {
         let field = match self.compression {

@@ -26,22 +26,26 @@ pub struct DeviceCode<'f> {
     pub whole: Vec<&'f [u8]>,
     /// Fatbins that `-rdc=true` left to be linked with each other.
     pub relocatable: Vec<&'f [u8]>,
+    /// Why the file, or the rest of a section, could not be searched.
+    pub damage: Vec<ImageError>,
 }
 
 impl<'f> DeviceCode<'f> {
     /// Finds them by the names of their sections.
-    pub fn of(file: &'f [u8]) -> Result<Self, ImageError> {
-        let (elf, mut code) = (Elf::describe(file)?, Self::default());
+    pub fn of(file: &'f [u8]) -> Self {
+        let mut code = Self::default();
+        let Ok(elf) = Elf::describe(file).map_err(|error| code.damage.push(error)) else { return code };
         for section in elf.sections() {
             let is_named = |name: &[u8]| name.strip_suffix(b"\0") == Some(section.name.as_bytes());
-            match FATBIN_SECTIONS.map(is_named) {
-                [true, _] => split(elf.file, section.bytes, measure_fatbin, &mut code.relocatable)?,
-                [_, true] => split(elf.file, section.bytes, measure_fatbin, &mut code.whole)?,
-                _ if section.name == BUNDLE_SECTION => split(elf.file, section.bytes, measure_bundle, &mut code.whole)?,
-                _ => {}
-            }
+            let outcome = match FATBIN_SECTIONS.map(is_named) {
+                [true, _] => split(elf.file, section.bytes, measure_fatbin, &mut code.relocatable),
+                [_, true] => split(elf.file, section.bytes, measure_fatbin, &mut code.whole),
+                _ if section.name == BUNDLE_SECTION => split(elf.file, section.bytes, measure_bundle, &mut code.whole),
+                _ => Ok(()),
+            };
+            code.damage.extend(outcome.err());
         }
-        Ok(code)
+        code
     }
 }
 
@@ -62,8 +66,14 @@ pub struct Member<'f> {
     pub file: &'f [u8],
 }
 
-/// The files of an archive, in order.
-pub fn members(file: &[u8]) -> Result<Vec<Member<'_>>, ImageError> {
+/// The files of an archive, in order. The list ends after its first error.
+pub fn members(file: &[u8]) -> Vec<Result<Member<'_>, ImageError>> {
+    let mut members = Vec::new();
+    let damage = read_members(file, &mut members).err();
+    members.into_iter().map(Ok).chain(damage.map(Err)).collect()
+}
+
+fn read_members<'f>(file: &'f [u8], members: &mut Vec<Member<'f>>) -> Result<(), ImageError> {
     let (fields, mut next) = (Fields(file), object::archive::MAGIC.len());
     let archive = ArchiveFile::parse(file).map_err(|_| ImageError::BadField { field: "ar_hdr", offset: next })?;
     if archive.is_thin() {
@@ -73,14 +83,13 @@ pub fn members(file: &[u8]) -> Result<Vec<Member<'_>>, ImageError> {
     while let Some(size) = file.get(next..).and_then(table_size) {
         next = next.saturating_add(ARCHIVE_HEADER_LEN).saturating_add(size).saturating_add(size % 2);
     }
-    let mut members = Vec::new();
     for member in archive.members() {
         let member = member.map_err(|_| ImageError::BadField { field: "ar_hdr", offset: next })?;
         let file = member.data(file).map_err(|_| ImageError::Truncated { field: "ar_hdr", offset: next })?;
         next = (fields.offset_of(file) + file.len()).next_multiple_of(2);
         members.push(Member { name: &member.name()[..member.name().len().min(MAX_MEMBER_NAME_BYTES)], file });
     }
-    Ok(members)
+    Ok(())
 }
 
 /// The size of the member that `rest` starts with, if it is one of the archive's own tables.
@@ -143,7 +152,8 @@ pub(crate) fn archive_ptx<'data>(
 ) -> Result<Vec<Unit<'data>>, ImageError> {
     within(file.len() as u64, limits.image_bytes, "archive")?;
     let (mut units, mut bytes, mut lack) = (Vec::new(), 0, None);
-    for (index, Member { name, file }) in members(file)?.into_iter().enumerate() {
+    for (index, member) in members(file).into_iter().enumerate() {
+        let Member { name, file } = member?;
         limits.check_program(index, 0)?;
         match object_ptx(file, device, limits) {
             Err(error @ ImageError::NoPtx { .. }) => lack = Some(error),

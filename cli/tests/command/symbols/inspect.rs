@@ -214,6 +214,77 @@ fn a_truncated_or_foreign_file_is_blamed_by_field_and_offset() {
 }
 
 #[test]
+fn damage_hides_nothing_that_can_still_be_found() {
+    let user = User::new();
+    let text = format!("{HEADER}.entry a() {{}}");
+    let good = one_ptx(&text);
+    let check = |file: &str, kernels: &[(&str, bool)], message: &str| {
+        let output = user.cutover(&["inspect", "--json", file]).output().unwrap();
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(verdicts(list(&report["modules"])), kernels, "{message}");
+        let refusals: Vec<_> =
+            list(&report["modules"]).iter().filter_map(|module| module["refusal"].as_str()).collect();
+        assert!(matches!(refusals[..], [refusal] if refusal.contains(message)), "{refusals:?}");
+        fails(&mut user.cutover(&["inspect", file]), 1, &[message]);
+    };
+
+    // The driver refuses a fatbin for any bad header in it.
+    let mut bad_entry = fatbin(&[(EntryKind::PTX, 80, Compression::None, &*text); 2]);
+    bad_entry[good.len() + 4] = 8;
+    user.save("in", &bad_entry);
+    check("in", &[("a", false)], &format!("`entry header size` at offset {:#x}", good.len() + 4));
+    user.embed("host", ".nv_fatbin", &[&bad_entry[..], &good].concat(), "-c");
+    check("host", &[("a", false), ("a", true)], "`entry header size`");
+    user.embed("host", ".nv_fatbin", &[&good[..], &good[..40]].concat(), "-c");
+    check("host", &[("a", true)], "`fatbin size`");
+
+    user.save("good", &good);
+    user.save("bundle", &bundle(&[("ours", AMDGPU)])[..0x1010]);
+    user.save("cut", &user.read("host")[..200]);
+    for (member, message) in [("bundle", "`entry size`"), ("cut", "`e_shoff or e_shnum`")] {
+        let archive = format!("{member}.a");
+        succeeds(user.command("ar").args(["rcS", &archive, member, "good"]));
+        check(&archive, &[("a", true)], message);
+    }
+    succeeds(user.command("ar").args(["rcS", "short.a", "good", "host"]));
+    user.save("in", &user.read("short.a")[..good.len() + 200]);
+    check("in", &[("a", true)], "`ar_hdr`");
+}
+
+#[test]
+fn what_a_whole_file_unpacks_to_is_limited() {
+    const CLAIM: u32 = 200 << 20;
+    let (user, text) = (User::new(), ptx());
+    let claiming = |count| {
+        let mut file = fatbin(&vec![(EntryKind::PTX, 80, Compression::Zstd, &*text); count]);
+        let entry_bytes = (file.len() - 16) / count;
+        file[16..].chunks_mut(entry_bytes).for_each(|entry| entry[56..60].copy_from_slice(&CLAIM.to_le_bytes()));
+        file
+    };
+    let bundle = [&b"CCOB\x02\0\x01\0"[..], &32_u32.to_le_bytes(), &CLAIM.to_le_bytes(), &[1; 16]].concat();
+    user.save("one", claiming(1));
+    fails(&mut user.cutover(&["inspect", "one"]), 1, &["`zstd frame`"]);
+
+    user.save("entries", claiming(2));
+    user.embed("fatbins", ".nv_fatbin", &claiming(1).repeat(2), "-c");
+    user.embed("bundles", ".hip_fatbin", &bundle.repeat(2), "-c");
+    for file in ["entries", "fatbins", "bundles"] {
+        fails(&mut user.cutover(&["inspect", "--extract", "out", file]), 1, &["256 MiB plus 100 times its size"]);
+    }
+    assert!(!user.path("out").exists());
+}
+
+#[test]
+fn a_kernel_that_no_block_suits_will_not_run() {
+    let user = User::new();
+    for (shape, runs) in [("1024", true), ("2048", false), ("64, 32", false), ("1, 1, 64", true), ("1, 1, 65", false)] {
+        user.save("in", format!("{HEADER}.entry k() .reqntid {shape} {{ ret; }} .entry m() .maxntid 2048 {{ ret; }}"));
+        assert_eq!(verdicts(&user.modules("in")), [("k", runs), ("m", true)], "{shape}");
+    }
+    assert_contains(&succeeds(&mut user.cutover(&["inspect", "in"])), &["Will not run: no block meets its `.reqntid`"]);
+}
+
+#[test]
 fn names_stay_text() {
     const NAME: &str = "\x1b[2J\n\x7f\u{9b}\u{202e}";
     let user = User::new();
