@@ -2,7 +2,7 @@
 
 use crate::{User, succeeds};
 
-const NAMES: [(&str, &str); 62] = [
+const NAMES: [(&str, &str); 68] = [
     ("_Z1kRKiOf", "k(int const&, float&&)"),
     ("_Z1kIfLi4ELb1EEvPT_", "void k<float, 4, true>(float*)"),
     ("_Z1kILj4ELm5ELln6ELx7ELy8ELs9EEvv", "void k<4u, 5ul, -6l, 7ll, 8ull, (short)9>()"),
@@ -20,6 +20,12 @@ const NAMES: [(&str, &str); 62] = [
     ("_Z1kIJEEviDpPT_", "void k<>(int)"),
     ("_Z1kIJRifEEvDpOT_", "void k<int&, float>(int&, float&&)"),
     ("_Z1kIKiEvPKT_", "void k<int const>(int const*)"),
+    ("_Z1kIVKiEvPKT_", "void k<int const volatile>(int volatile const*)"),
+    ("_Z1kIViEvPVKT_", "void k<int volatile>(int const volatile*)"),
+    ("_Z1kIA2_KcEvRKT_", "void k<char const [2]>(char const (&) [2])"),
+    ("_Z1kIFivEEvRKT_", "void k<int ()>(int ( const&)())"),
+    ("_Z1kIXadL_ZNR1A1fEvEEEvv", "void k<&(A::f() &)>()"),
+    ("_ZN12_GLOBAL__N_117hash_table_lengthE", "(anonymous namespace)::hash_table_length"),
     ("_Z1kIJifEEv1AIXsZT_EE", "void k<int, float>(A<2>)"),
     ("_ZN1AC1IiEET_f", "A::A<int>(int, float)"),
     ("_ZN1AIiED2Ev", "A<int>::~A()"),
@@ -89,7 +95,8 @@ fn names_are_printed_as_by_cxxfilt() {
 
 #[test]
 fn what_is_not_mangled_comes_back_unchanged() {
-    let names = ["saxpy", "f", "i", "", "_Z", "_Z9short", "_Z1kv$1", "_R", "__Z1kv", "ZN1a1bE", "é"];
+    let names =
+        ["saxpy", "f", "i", "", "_Z", "_Z9short", "_Z1kv$1", "_R", "_RNvB_1a", "_RNvB0_1a", "__Z1kv", "ZN1a1bE", "é"];
     assert_eq!(demangle(&names).lines().collect::<Vec<_>>(), names);
 }
 

@@ -39,10 +39,16 @@ pub fn try_demangle(name: &str, detail: Detail) -> Option<String> {
 
 fn rust(name: &str) -> Option<String> {
     // A name of the older scheme is also a C++ variable's, and differs only by the hash at its end.
-    let is_rust = name.starts_with("_R") || name.starts_with("_ZN") && name.contains("17h");
-    let name = rustc_demangle::try_demangle(name).ok().filter(|_| is_rust)?;
+    let is_hash =
+        |part: &[u8]| matches!(part, [b'1', b'7', b'h', hash @ .., b'E'] if hash.iter().all(u8::is_ascii_hexdigit));
+    if !(name.starts_with("_R") || name.starts_with("_ZN") && name.as_bytes().windows(20).any(is_hash)) {
+        return None;
+    }
     let mut out = Limited::default();
-    write!(out, "{name}").ok().map(|()| out.text)
+    write!(out, "{}", rustc_demangle::try_demangle(name).ok()?).ok()?;
+    // The crate follows back references only as it prints, and tells of a bad one in the text.
+    let has_failed = ["{invalid syntax}", "{recursion limit reached}"].iter().any(|error| out.text.contains(error));
+    (!has_failed).then_some(out.text)
 }
 
 fn cpp(name: &str, detail: Detail) -> Option<String> {
@@ -61,5 +67,25 @@ impl Write for Limited {
             return Err(fmt::Error);
         }
         self.text.write_str(piece)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::format;
+    use std::thread;
+
+    use super::*;
+
+    /// It runs on the threads of other people's programs.
+    #[test]
+    fn the_deepest_cpp_names_fit_a_small_stack() {
+        let names = [("_ZN", "1a", "E"), ("_Z1k", "N1aI", ""), ("_Z1kDT", "nw_ipi", "")]
+            .map(|(start, level, end)| format!("{start}{}{end}", level.repeat(1000)));
+        let run = move || names.map(|name| try_demangle(&name, Detail::Full));
+        assert_eq!(
+            thread::Builder::new().stack_size(200 << 10).spawn(run).unwrap().join().unwrap(),
+            [None, None, None]
+        );
     }
 }

@@ -3,7 +3,9 @@
 //! A type has text on the left of the place for a name, and may have some on the right, as in `int (*name)[4]`.
 
 use alloc::string::{String, ToString};
+use alloc::vec::Vec;
 use core::fmt::Write;
+use core::mem;
 
 use super::tree::{Id, Modifier, Node, Signature, Tree, entity, last_part, qualifier};
 use super::{Detail, Limited, MAX_NAME_BYTES};
@@ -16,8 +18,8 @@ const MAX_DEPTH: usize = 256;
 pub fn text(tree: &Tree<'_>, detail: Detail) -> Option<String> {
     let mut printer = Printer { nodes: &tree.nodes, steps_left: MAX_STEPS, ..Printer::default() };
     match (detail, &tree.nodes[tree.root]) {
-        (Detail::NameOnly, &Node::Function(name, _)) => printer.whole(name, Context::default())?,
-        _ => printer.whole(tree.root, Context::default())?,
+        (Detail::NameOnly, &Node::Function(name, _)) => printer.whole(name, &Context::default())?,
+        _ => printer.whole(tree.root, &Context::default())?,
     }
     for clone in tree.clones.iter().filter(|_| detail == Detail::Full) {
         [" [clone ", clone, "]"].iter().try_for_each(|piece| printer.write(piece))?;
@@ -25,7 +27,7 @@ pub fn text(tree: &Tree<'_>, detail: Detail) -> Option<String> {
     Some(printer.out.text)
 }
 
-/// What template parameters stand for.
+/// What template parameters stand for. It is passed by reference, since copies would fill most of each stack frame.
 #[derive(Clone, Copy, Default)]
 struct Context<'c> {
     /// The arguments of the innermost function template, and the context that they were written in.
@@ -74,7 +76,7 @@ impl<'t> Printer<'t> {
     }
 
     /// A node, with its argument in the place of a template parameter.
-    fn resolve<'c>(&mut self, id: Id, mut context: Context<'c>) -> Option<(&'t Node<'t>, Context<'c>)> {
+    fn resolve<'c>(&mut self, id: Id, mut context: &'c Context<'c>) -> Option<(&'t Node<'t>, &'c Context<'c>)> {
         let (nodes, mut node) = (self.nodes, &self.nodes[id]);
         self.spend(1)?;
         while let &Node::TemplateParameter(index) = node
@@ -87,17 +89,17 @@ impl<'t> Printer<'t> {
                 self.pack_len.get_or_insert(pack.len());
                 node = pack.get(index).map_or(&Node::Keyword(""), |&argument| &nodes[argument]);
             }
-            context = *outer;
+            context = outer;
         }
         Some((node, context))
     }
 
-    fn whole(&mut self, id: Id, context: Context<'_>) -> Option<()> {
+    fn whole(&mut self, id: Id, context: &Context<'_>) -> Option<()> {
         self.left(id, context)?;
         self.right(id, context)
     }
 
-    fn left(&mut self, id: Id, context: Context<'_>) -> Option<()> {
+    fn left(&mut self, id: Id, context: &Context<'_>) -> Option<()> {
         let (node, context) = self.resolve(id, context)?;
         self.deeper(|printer| match *node {
             Node::Identifier(text) | Node::Keyword(text) => printer.write(text),
@@ -110,24 +112,25 @@ impl<'t> Printer<'t> {
             Node::Structor(prefix, class) => printer.write(prefix).and_then(|()| printer.write(class)),
             Node::Conversion(target) => printer.format("operator $", &[target], context),
             Node::Lambda(parameters, number) => {
-                printer.format("{lambda($)", &[parameters], Context { in_lambda: true, ..context })?;
+                printer.format("{lambda($)", &[parameters], &Context { in_lambda: true, ..*context })?;
                 printer.number("#", number, "}")
             }
             Node::Function(name, ref signature) => printer.function(name, signature, context),
             Node::FunctionType(ref signature) => printer.before_name(signature, context),
             Node::Array(element, _) => printer.left(element, context),
+            Node::Modified(inner, Modifier::Qualifier(word)) => printer.qualified(inner, word, context),
             Node::Modified(inner, modifier) => printer.modified(inner, modifier, context),
             Node::TemplateParameter(index) => printer.number("auto:", index + 1, ""),
             Node::FunctionParameter(number) => printer.number("{parm#", number, "}"),
             Node::Expansion(pattern) => printer.expansion(pattern, context),
-            Node::PackSize(pack) => match printer.resolve(pack, Context { pack_index: None, ..context })? {
+            Node::PackSize(pack) => match printer.resolve(pack, &Context { pack_index: None, ..*context })? {
                 (Node::Pack(pack), _) => printer.number("", pack.len(), ""),
                 _ => printer.format("sizeof...($)", &[pack], context),
             },
         })
     }
 
-    fn right(&mut self, id: Id, context: Context<'_>) -> Option<()> {
+    fn right(&mut self, id: Id, context: &Context<'_>) -> Option<()> {
         let (node, context) = self.resolve(id, context)?;
         self.deeper(|printer| match *node {
             Node::FunctionType(ref signature) => printer.after_name(signature, context),
@@ -146,7 +149,7 @@ impl<'t> Printer<'t> {
         })
     }
 
-    fn format(&mut self, text: &str, parts: &[Id], context: Context<'_>) -> Option<()> {
+    fn format(&mut self, text: &str, parts: &[Id], context: &Context<'_>) -> Option<()> {
         let mut pieces = text.split(['$', '@']);
         for (mark, &part) in text.matches(['$', '@']).zip(parts) {
             let is_bare = mark == "$" || self.is_plain_name(part);
@@ -162,7 +165,7 @@ impl<'t> Printer<'t> {
         matches!(self.nodes[id], Node::Identifier(_) | Node::Nested(..) | Node::FunctionParameter(_))
     }
 
-    fn list(&mut self, items: &[Id], context: Context<'_>) -> Option<()> {
+    fn list(&mut self, items: &[Id], context: &Context<'_>) -> Option<()> {
         // Empty packs at the end leave no comma.
         let mut end = self.out.text.len();
         for (index, &item) in items.iter().enumerate() {
@@ -177,20 +180,18 @@ impl<'t> Printer<'t> {
         Some(())
     }
 
-    fn template(&mut self, name: Id, arguments: &[Id], context: Context<'_>) -> Option<()> {
+    fn template(&mut self, name: Id, arguments: &[Id], context: &Context<'_>) -> Option<()> {
         let is_conversion = matches!(last_part(self.nodes, name), Node::Conversion(_));
-        self.whole(
-            name,
-            if is_conversion { Context { template: Some((arguments, &context)), ..context } } else { context },
-        )?;
+        let inside = Context { template: Some((arguments, context)), ..*context };
+        self.whole(name, if is_conversion { &inside } else { context })?;
         self.write(if self.last == b'<' { " <" } else { "<" })?;
         self.list(arguments, context)?;
         self.write(if self.last == b'>' { " >" } else { ">" })
     }
 
-    fn function(&mut self, name: Id, signature: &Signature<'_>, context: Context<'_>) -> Option<()> {
+    fn function(&mut self, name: Id, signature: &Signature<'_>, context: &Context<'_>) -> Option<()> {
         let inside = match entity(self.nodes, name) {
-            Node::Template(_, arguments) => Context { template: Some((arguments, &context)), ..Context::default() },
+            Node::Template(_, arguments) => &Context { template: Some((arguments, context)), ..Context::default() },
             _ => context,
         };
         self.before_name(signature, inside)?;
@@ -198,14 +199,14 @@ impl<'t> Printer<'t> {
         self.after_name(signature, inside)
     }
 
-    fn before_name(&mut self, signature: &Signature<'_>, context: Context<'_>) -> Option<()> {
+    fn before_name(&mut self, signature: &Signature<'_>, context: &Context<'_>) -> Option<()> {
         let Some(result) = signature.result else { return Some(()) };
         self.left(result, context)?;
         let surrounds = matches!(self.beneath(result, context, |_| true)?, Node::FunctionType(_) | Node::Array(..));
         self.write(if surrounds { "" } else { " " })
     }
 
-    fn after_name(&mut self, signature: &Signature<'_>, context: Context<'_>) -> Option<()> {
+    fn after_name(&mut self, signature: &Signature<'_>, context: &Context<'_>) -> Option<()> {
         let Signature { result, ref parameters, qualifiers, exceptions } = *signature;
         self.write("(")?;
         self.list(parameters, context)?;
@@ -217,7 +218,7 @@ impl<'t> Printer<'t> {
     }
 
     /// The type under those modifiers that are `passed` over.
-    fn beneath(&mut self, id: Id, context: Context<'_>, passed: fn(Modifier) -> bool) -> Option<&'t Node<'t>> {
+    fn beneath(&mut self, id: Id, context: &Context<'_>, passed: fn(Modifier) -> bool) -> Option<&'t Node<'t>> {
         let (mut node, mut context) = self.resolve(id, context)?;
         while let &Node::Modified(inner, modifier) = node
             && passed(modifier)
@@ -232,8 +233,8 @@ impl<'t> Printer<'t> {
         &mut self,
         mut inner: Id,
         mut modifier: Modifier,
-        mut context: Context<'c>,
-    ) -> Option<(Id, Modifier, Context<'c>)> {
+        mut context: &'c Context<'c>,
+    ) -> Option<(Id, Modifier, &'c Context<'c>)> {
         let is_reference = |modifier| matches!(modifier, Modifier::Reference | Modifier::RvalueReference);
         while is_reference(modifier)
             && let (&Node::Modified(target, second), outer) = self.resolve(inner, context)?
@@ -247,20 +248,37 @@ impl<'t> Printer<'t> {
         Some((inner, modifier, context))
     }
 
-    /// What opens the parentheses around a pointer or reference to a function or an array.
-    fn parenthesis(&mut self, inner: Id, modifier: Modifier, context: Context<'_>) -> Option<Option<&'static str>> {
+    /// What opens the parentheses around a modifier of a function, or a pointer or reference to an array.
+    fn parenthesis(&mut self, inner: Id, modifier: Modifier, context: &Context<'_>) -> Option<Option<&'static str>> {
         let is_qualifier = |modifier| matches!(modifier, Modifier::Qualifier(_));
-        if is_qualifier(modifier) {
-            return Some(None);
+        if let (Node::FunctionType(_), _) = self.resolve(inner, context)? {
+            return Some(Some("("));
         }
-        Some(match self.beneath(inner, context, is_qualifier)? {
-            Node::FunctionType(_) => Some("("),
-            Node::Array(..) => Some(" ("),
-            _ => None,
-        })
+        let is_array =
+            !is_qualifier(modifier) && matches!(self.beneath(inner, context, is_qualifier)?, Node::Array(..));
+        Some(is_array.then_some(" ("))
     }
 
-    fn modified(&mut self, inner: Id, modifier: Modifier, context: Context<'_>) -> Option<()> {
+    /// Writes each qualifier once: in `const T`, the argument may be constant already.
+    fn qualified<'c>(&mut self, mut inner: Id, word: &'static str, mut context: &'c Context<'c>) -> Option<()> {
+        let (mut innermost, mut outer_words) = (word, Vec::new());
+        loop {
+            (inner, context) = match self.resolve(inner, context)? {
+                (&Node::Modified(inner, Modifier::Qualifier(word)), context) => {
+                    if word != innermost && !outer_words.contains(&word) {
+                        outer_words.push(mem::replace(&mut innermost, word));
+                    }
+                    (inner, context)
+                }
+                (&Node::Array(element, _), context) => (element, context),
+                _ => break,
+            };
+        }
+        self.modified(inner, Modifier::Qualifier(innermost), context)?;
+        outer_words.iter().rev().try_for_each(|word| self.write(word))
+    }
+
+    fn modified(&mut self, inner: Id, modifier: Modifier, context: &Context<'_>) -> Option<()> {
         let (inner, modifier, context) = self.collapse(inner, modifier, context)?;
         self.left(inner, context)?;
         let parenthesis = self.parenthesis(inner, modifier, context)?;
@@ -272,23 +290,22 @@ impl<'t> Printer<'t> {
             Modifier::Member(class) => {
                 self.format(if parenthesis.is_some() { "$::*" } else { " $::*" }, &[class], context)
             }
-            // In `const T`, the argument may be constant already.
-            Modifier::Qualifier(word) => self.write(if self.out.text.ends_with(word) { "" } else { word }),
+            Modifier::Qualifier(word) => self.write(word),
         }
     }
 
-    fn expansion(&mut self, pattern: Id, context: Context<'_>) -> Option<()> {
-        let at = |index| Context { pack_index: Some(index), ..context };
+    fn expansion(&mut self, pattern: Id, context: &Context<'_>) -> Option<()> {
+        let at = |index| Context { pack_index: Some(index), ..*context };
         // Only printing the pattern shows which pack is in it.
         let (start, last, outer_len) = (self.out.text.len(), self.last, self.pack_len.take());
-        self.whole(pattern, at(0))?;
+        self.whole(pattern, &at(0))?;
         match self.pack_len {
             Some(0) => {
                 self.out.text.truncate(start);
                 self.last = last;
             }
             Some(len) => {
-                (1..len).try_for_each(|index| self.write(", ").and_then(|()| self.whole(pattern, at(index))))?
+                (1..len).try_for_each(|index| self.write(", ").and_then(|()| self.whole(pattern, &at(index))))?
             }
             None => {
                 self.out.text.truncate(start);

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::super::tree::{Id, Node, Signature};
+use super::super::tree::{Id, Node, Qualifiers, Signature};
 use super::{Parser, Rule};
 
 /// Each has its symbol and how many operands it takes, or 0 if its expression has a form of its own.
@@ -87,8 +87,8 @@ impl<'n> Parser<'n> {
         let (text, operands) = self.look_up(&OPERATORS)?;
         let (symbol, first) = (self.add(Node::Keyword(text)), self.expression()?);
         match (operands, &self.nodes[first]) {
-            (1, Node::Function(name, Signature { qualifiers, .. }))
-                if text == "&" && qualifiers.letters.is_empty() && matches!(self.nodes[*name], Node::Nested(..)) =>
+            (1, Node::Function(name, Signature { qualifiers: Qualifiers { letters: "", reference: "" }, .. }))
+                if text == "&" && matches!(self.nodes[*name], Node::Nested(..)) =>
             {
                 Some(self.format("&$", &[*name]))
             }
