@@ -238,3 +238,13 @@ fn spirv_runs_on_level_zero() {
     let others = [Load(LOAD_DATA, OLD_SPIRV, RAN, &[]), Load(LOAD_DATA, OLD_GFX1100, NO_BINARY, &["--target spirv`"])];
     on_emulated("level-zero", &compiled("spirv", SAMPLE, &[]), others);
 }
+
+#[test]
+#[ignore = "needs spirv-val and ocloc: tests/setup-toolkits.sh level-zero ocloc-22"]
+fn intels_tools_take_the_spirv() {
+    let user = User::new();
+    fs::write(user.path("sample.spv"), compiled("spirv", SAMPLE, &[])).unwrap();
+    let tool = |path: &str| user.command(toolkits().join(path).to_str().unwrap());
+    succeeds(tool("level-zero/bin/spirv-val").args(["--target-env", "spv1.3", "sample.spv"]));
+    succeeds(tool("ocloc-22/ocloc").args(["compile", "-spirv_input", "-file", "sample.spv", "-device", "pvc"]));
+}
