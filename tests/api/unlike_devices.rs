@@ -1,15 +1,13 @@
 //! Devices of different backends. No setting makes those, so this test holds a driver of its own.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, mpsc};
-use std::{fmt, thread};
 
-use cutover_core::backend::{Backend, BackendError};
+use cutover_core::backend::Backend;
 use cutover_core::driver::{
     Completion, Config, ContextFlags, Driver, Error, EventFlags, Fill, PhysicalDevice, Place, StreamHandle,
 };
-use cutover_core::host::{Channel, Host};
 use cutover_interp::Interpreter;
+use cutover_test_host::YieldingHost;
 use cutover_tests::Test;
 
 use crate::support::*;
@@ -18,37 +16,6 @@ const MEMORY_BYTES: u64 = 1 << 20;
 
 pub fn tests() -> Vec<Test> {
     vec![test(they_share_events_but_no_memory).only_on(ONCE)]
-}
-
-struct YieldingHost;
-
-impl Host for YieldingHost {
-    fn now_ns(&self) -> u64 {
-        0
-    }
-
-    fn process_id(&self) -> u32 {
-        1
-    }
-
-    fn thread_id(&self) -> u64 {
-        1
-    }
-
-    fn wait(&self, _: &AtomicU32, _: u32) {
-        thread::yield_now();
-    }
-
-    fn wake_all(&self, _: &AtomicU32) {}
-
-    fn spawn(&self, body: Box<dyn FnOnce() + Send>) -> Result<(), BackendError> {
-        thread::spawn(body);
-        Ok(())
-    }
-
-    fn log(&self, _: fmt::Arguments<'_>) {}
-
-    fn print(&self, _: Channel, _: &[u8]) {}
 }
 
 fn backend() -> Arc<dyn Backend> {

@@ -132,12 +132,10 @@ impl Program {
 
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
-    use std::time::Instant;
-
     use cutover_core::ir;
+    use cutover_test_host::YieldingHost;
 
     use super::*;
-    use crate::tests::YieldingHost;
 
     fn kernel() -> Kernel {
         let text = r#"
@@ -154,8 +152,8 @@ mod tests {
     #[test]
     fn each_shape_is_compiled_once() {
         let (jit, program) = (Jit::new().unwrap(), Program::new(kernel()));
-        let [first, other, again] = [[32, 1, 1], [8, 4, 1], [32, 1, 1]]
-            .map(|block| program.compiled_for(block, &jit, &YieldingHost(Instant::now())).unwrap());
+        let [first, other, again] =
+            [[32, 1, 1], [8, 4, 1], [32, 1, 1]].map(|block| program.compiled_for(block, &jit, &YieldingHost).unwrap());
         assert!(Arc::ptr_eq(&first, &again) && !Arc::ptr_eq(&first, &other));
     }
 
@@ -163,7 +161,7 @@ mod tests {
     fn every_stage_is_dumped() {
         let folder = tempfile::tempdir().unwrap();
         let jit = Jit { dump_folder: Some(folder.path().join("new")), ..Jit::new().unwrap() };
-        jit.compile(&Arc::new(kernel()), [8, 4, 1], &YieldingHost(Instant::now())).unwrap();
+        jit.compile(&Arc::new(kernel()), [8, 4, 1], &YieldingHost).unwrap();
         for (extension, part) in
             [("ir", "store.global"), ("ll", "12345"), ("opt.ll", "12345"), ("s", "cutover_kernel:")]
         {

@@ -8,44 +8,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
-use std::{fmt, ptr, slice, thread};
+use std::{ptr, slice, thread};
 
 use cutover_core::backend::{Backend, CodeId, Command, FaultKind, Inbox, Launch, MemoryKind, Rows, StreamId, Transfer};
-use cutover_core::host::{Channel, Host};
+use cutover_test_host::YieldingHost;
 
 use crate::Cpu;
 use crate::abi::{Layout, Mode};
 use crate::codegen::Generated;
 use crate::pool::Pool;
 use crate::run::{Compiled, Grid};
-
-pub(crate) struct YieldingHost(pub(crate) Instant);
-
-impl Host for YieldingHost {
-    fn now_ns(&self) -> u64 {
-        self.0.elapsed().as_nanos() as u64
-    }
-
-    fn process_id(&self) -> u32 {
-        unreachable!("backends have no use for it")
-    }
-
-    fn thread_id(&self) -> u64 {
-        unreachable!("backends have no use for it")
-    }
-
-    fn wait(&self, _: &AtomicU32, _: u32) {
-        thread::yield_now();
-    }
-
-    fn wake_all(&self, _: &AtomicU32) {}
-
-    fn log(&self, line: fmt::Arguments<'_>) {
-        eprintln!("{line}");
-    }
-
-    fn print(&self, _: Channel, _: &[u8]) {}
-}
 
 /// Gives a kernel's body its two arguments, `%a` and `%b`, and the frame's `%shared` and `%state`.
 const PROLOGUE: &str = "
@@ -71,7 +43,7 @@ struct Bench {
 
 impl Bench {
     fn new(threads: usize) -> Self {
-        let host = Arc::new(YieldingHost(Instant::now()));
+        let host = Arc::new(YieldingHost);
         // SAFETY: the tests' kernels touch only their arguments, or addresses that trap.
         let mut cpu = unsafe { Cpu::new(host.clone(), 8 << 30) }.unwrap();
         cpu.pool = Pool::new(host, threads).unwrap();

@@ -7,9 +7,10 @@ use cutover_core::driver::{
     Arguments, Completion, Config, ContextFlags, ContextHandle, Driver, Error, Fill, FunctionAttribute, FunctionHandle,
     PhysicalDevice, Place, Shape, StreamHandle, Subject,
 };
+use cutover_test_host::YieldingHost;
 
 use crate::bench::Bench;
-use crate::mock::{FUNCTION_THREADS, LIMITS, RESIDENT_BLOCKS, Threads, vendor_error};
+use crate::mock::{FUNCTION_THREADS, LIMITS, RESIDENT_BLOCKS, vendor_error};
 
 const STREAM: StreamHandle = StreamHandle::LEGACY;
 /// All but the reserved kilobyte.
@@ -18,7 +19,7 @@ const SHARED_BYTES: u32 = LIMITS.shared_bytes - 1024;
 fn start() -> (Bench, Arc<Driver>) {
     let bench = Bench::new();
     let devices = PhysicalDevice::all(&[bench.gpu.clone() as Arc<dyn Backend>]);
-    let driver = Driver::new(Arc::new(Threads), &devices, Config::default());
+    let driver = Driver::new(Arc::new(YieldingHost), &devices, Config::default());
     driver.create_context(0, ContextFlags::empty()).unwrap();
     (bench, driver)
 }

@@ -1,50 +1,24 @@
 //! A runtime over the interpreter. A missing wait shows, since work runs only when an event needs it.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
-use std::{fmt, ptr, thread};
+use std::{ptr, thread};
 
 use cutover_core::backend::{
     Access, Backend, BackendError, CodeId, Command, Launch, Limits, MemoryKind, Properties, VendorError,
 };
-use cutover_core::host::{Channel, Host};
 use cutover_core::ir::{self, simt};
 use cutover_gpu::{Dispatch, Pitched, Result, Runtime};
 use cutover_interp::Interpreter;
+use cutover_test_host::YieldingHost;
 
 pub const MEMORY_BYTES: u64 = 64 << 20;
 pub const LIMITS: Limits = Limits { block_threads: 512, shared_bytes: 32 << 10, local_bytes: 64 << 10 };
 /// What its functions allow, which is less than the device does.
 pub const FUNCTION_THREADS: u32 = 256;
 pub const RESIDENT_BLOCKS: u32 = 2;
-
-pub struct Threads;
-
-impl Host for Threads {
-    fn now_ns(&self) -> u64 {
-        0
-    }
-
-    fn process_id(&self) -> u32 {
-        1
-    }
-
-    fn thread_id(&self) -> u64 {
-        1
-    }
-
-    fn wait(&self, _: &AtomicU32, _: u32) {
-        thread::yield_now();
-    }
-
-    fn wake_all(&self, _: &AtomicU32) {}
-
-    fn log(&self, _: fmt::Arguments<'_>) {}
-
-    fn print(&self, _: Channel, _: &[u8]) {}
-}
 
 pub fn vendor_error(code: u32) -> VendorError {
     VendorError { code, message: format!("mockCall failed with {code}") }
@@ -155,7 +129,7 @@ pub struct Mock {
 impl Mock {
     pub fn new(remote: &Remote) -> Self {
         // SAFETY: the tests make no reference into an allocation that queued work uses.
-        let interpreter = Arc::new(unsafe { Interpreter::hosted(Arc::new(Threads), MEMORY_BYTES) });
+        let interpreter = Arc::new(unsafe { Interpreter::hosted(Arc::new(YieldingHost), MEMORY_BYTES) });
         Self { interpreter: remote.handle(interpreter), remote: remote.clone() }
     }
 
