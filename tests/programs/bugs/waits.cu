@@ -106,4 +106,6 @@ __global__ void gives_up(int *out) {
     out[threadIdx.x] = 1;
 }
 BUG(ignored_trap, fault, "thread (5,0,0) of block (0,0,0) traps") { gives_up<<<1, 32>>>(Fresh<int>(32)); }
-BUG(ignored_refusal, not-run, "cuLaunchKernel") { gives_up<<<1, 2048>>>(Fresh<int>(2048)); }
+
+__global__ void __launch_bounds__(64) bounded(int *out) { out[threadIdx.x] = 1; }
+BUG(ignored_refusal, not-run, "cuLaunchKernel") { bounded<<<1, 128>>>(Fresh<int>(128)); }
