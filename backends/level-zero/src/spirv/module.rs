@@ -108,6 +108,9 @@ impl From<Val> for Operand {
     }
 }
 
+/// How many different built-ins kernels read.
+const INPUTS: usize = 4;
+
 /// A module that is being written.
 pub struct Module {
     pub builder: dr::Builder,
@@ -121,6 +124,8 @@ pub struct Module {
     types: HashMap<Ty, Word>,
     constants: HashMap<(Ty, u64), Word>,
     inputs: HashMap<BuiltIn, Val>,
+    /// Ids that are set aside for those. `ocloc` 22 takes one of over 16 bits in an entry point for an instruction.
+    input_ids: [Word; INPUTS],
 }
 
 impl Module {
@@ -130,6 +135,7 @@ impl Module {
         let mut module = Self {
             library: builder.ext_inst_import("OpenCL.std"),
             source: builder.string(source_name),
+            input_ids: [(); INPUTS].map(|()| builder.id()),
             builder,
             shape: [Val::new(0, Ty::I32); 3],
             capabilities: [Capability::Addresses, Capability::Kernel].into(),
@@ -200,7 +206,9 @@ impl Module {
             return variable;
         }
         let ty = Ty::of(data).pointer(StorageClass::Input);
-        let id = self.declare(Op::Variable, Some(ty), vec![StorageClass::Input.into()]);
+        let (ty_id, id) = (self.ty(ty), self.input_ids[self.inputs.len()]);
+        let variable = dr::Instruction::new(Op::Variable, Some(ty_id), Some(id), vec![StorageClass::Input.into()]);
+        self.builder.module_mut().types_global_values.push(variable);
         self.builder.decorate(id, Decoration::BuiltIn, [built_in.into()]);
         self.builder.decorate(id, Decoration::Constant, []);
         // Older consumers know a built-in by this name alone.

@@ -76,3 +76,12 @@ fn a_long_interface_is_cut_between_characters_and_no_file_name_joins_it() {
         interface
     );
 }
+
+#[test]
+fn the_built_ins_have_low_ids_however_late_they_are_used() {
+    let reads = ["%tid.x", "%ctaid.x", "%nctaid.x", "%laneid"]
+        .map(|name| format!("mov.b32 x, {name}; st.global.b32 [p+8], x;"));
+    let module = module(&[kernel("first", ""), kernel("second", &reads.concat())], "k.ptx", None);
+    let interface = &module.entry_points[1].operands[3..];
+    assert!(interface.len() == 4 && interface.iter().all(|id| id.unwrap_id_ref() < 8), "{interface:?}");
+}
