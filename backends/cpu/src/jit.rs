@@ -158,6 +158,31 @@ mod tests {
     }
 
     #[test]
+    fn a_strong_load_is_not_moved_past_a_later_one() {
+        let text = r#"
+            module params 8
+            function "ordered" {
+            entry:
+              out: b64 = load.param [0]
+              first: b32 = load.global.relaxed [out+1000]
+              second: b32 = load.global.relaxed [out+2000]
+              wanted: b1 = ne second, 0
+              branch wanted, write, end
+            write:
+              store.global [out], first
+              exit
+            end:
+              exit
+            }"#;
+        let kernel = ir::prepare(ir::text::parse(text).unwrap(), &ir::Options::default()).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let jit = Jit { dump_folder: Some(folder.path().into()), ..Jit::new().unwrap() };
+        jit.compile(&Arc::new(kernel), [1; 3], &YieldingHost).unwrap();
+        let assembly = fs::read_to_string(folder.path().join("ordered.1x1x1.s")).unwrap();
+        assert!(assembly.find("1000(").unwrap() < assembly.find("2000(").unwrap(), "{assembly}");
+    }
+
+    #[test]
     fn every_stage_is_dumped() {
         let folder = tempfile::tempdir().unwrap();
         let jit = Jit { dump_folder: Some(folder.path().join("new")), ..Jit::new().unwrap() };

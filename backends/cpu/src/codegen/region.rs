@@ -206,7 +206,8 @@ impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
             Op::Get(variable) => Some(self.region.state.read(self.e, self.warp.state, variable)),
             Op::Load(access) => {
                 let loaded = self.load(access, ty.into());
-                if self.region.uses[value] == 0 {
+                // Fences alone do not hold a plain load: LLVM's code generator sinks it to the block that uses it.
+                if self.region.uses[value] == 0 || order != Order::Weak {
                     self.e.keep(&loaded.parts);
                 }
                 Some(loaded)
