@@ -28,6 +28,8 @@ Parts:
   cupy-modules              CuPy's wheel, for its prebuilt kernels, from PyPI
   oclgrind                  the checker's peer in the benchmark, from Debian 12
   rust-src                  the standard library's source for this rustc, from conda-forge
+  qemu                      QEMU for x86-64 and AArch64, from Debian 12
+  cbindgen                  the maker of the C header, from Debian's unstable suite
   python-lint               ruff and mypy, from PyPI
 
 They are installed in $toolkits.
@@ -50,13 +52,34 @@ from_debian_experimental() {
     ln -s usr/lib/x86_64-linux-gnu "$1/lib"
 }
 
-# Intel's compiler for GPUs, as the command FOLDER/ocloc, which runs it under its own suite's C library.
+# wrap FOLDER NAME PROGRAM [OPTION]...: makes the command FOLDER/NAME, which runs a program that was unpacked there under
+# its own suite's C library.
+wrap() {
+    local libraries=$1/usr/lib/x86_64-linux-gnu:$1/lib/x86_64-linux-gnu loader
+    loader=$(find "$1" -type f -name ld-linux-x86-64.so.2)
+    printf '#!/usr/bin/env bash\nexec %s"$@"\n' "$(printf '%q ' "$loader" --library-path "$libraries" "${@:3}")" >"$1/$2"
+    chmod +x "$1/$2"
+}
+
 ocloc_from_debian() {
     from_debian "$@"
-    local libraries=$1/usr/lib/x86_64-linux-gnu:$1/lib/x86_64-linux-gnu programs=("$1"/usr/bin/ocloc*) loader
-    loader=$(find "$1" -type f -name ld-linux-x86-64.so.2)
-    printf '#!/usr/bin/env bash\nexec %q --library-path %q %q "$@"\n' "$loader" "$libraries" "${programs[0]}" >"$1/ocloc"
-    chmod +x "$1/ocloc"
+    local programs=("$1"/usr/bin/ocloc*)
+    wrap "$1" ocloc "${programs[0]}"
+}
+
+qemu_from_debian() {
+    from_debian "$@"
+    # QEMU looks for its modules beside the program, which it takes the loader for.
+    cp "$1"/usr/lib/x86_64-linux-gnu/qemu/accel-tcg-*.so "$1/lib/x86_64-linux-gnu"
+    local name
+    for name in qemu-system-{x86_64,aarch64}; do
+        wrap "$1" "$name" "$1/usr/bin/$name" -L "$1/usr/share/qemu" -L "$1/usr/share/seabios"
+    done
+}
+
+cbindgen_from_debian() {
+    from_debian "$@"
+    wrap "$1" cbindgen "$1/usr/bin/cbindgen"
 }
 
 # FOLDER/lib gets only what a system may lack, so that the process keeps its own C library.
@@ -88,6 +111,8 @@ install_part() {
         cuobjdump-13.2) install "$1" from_conda_forge cuda-version=13.2 cuda-cuobjdump=13.2.51 ;;
         llvm-tools-22) install "$1" from_conda_forge llvm-tools=22.1.0 ;;
         cupy-modules) install "$1" from_pypi "$(grep ^cupy "$(dirname "$0")/clients/cupy/requirements.txt")" ;;
+        qemu) install "$1" qemu_from_debian bookworm qemu-system-x86 qemu-system-arm ;;
+        cbindgen) install "$1" cbindgen_from_debian sid cbindgen ;;
         rust-src) install "$1" from_conda_forge "rust-src=$(rustc --version | cut -d' ' -f2)" ;;
         python-lint) install_python "$1" "$(dirname "$0")/lint-requirements.txt" ;;
         -h | --help) usage ;;

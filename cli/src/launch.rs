@@ -5,10 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
 use crate::unpack::{self, Unpacked};
@@ -31,6 +31,8 @@ pub enum Backend {
     Interp,
     /// The interpreter, with kernels kept away from host memory
     InterpIsolated,
+    /// The device that `cutover serve` gives
+    Remote,
 }
 
 /// The choices that are passed on to the driver.
@@ -39,6 +41,9 @@ pub struct Setup {
     /// Where kernels run [default: $CUTOVER_BACKEND, or else the fastest that works]
     #[arg(long)]
     backend: Option<Backend>,
+    /// The socket of `cutover serve`, which implies `--backend remote` [default: $CUTOVER_SOCKET]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
     /// Print each driver call, with its arguments, result and time, to standard error
     #[arg(long)]
     trace: bool,
@@ -46,7 +51,7 @@ pub struct Setup {
 
 impl Setup {
     #[cfg(feature = "interp")]
-    pub const INTERPRETER: Self = Self { backend: Some(Backend::Interp), trace: false };
+    pub const INTERPRETER: Self = Self { backend: Some(Backend::Interp), socket: None, trace: false };
 
     pub fn variables(&self) -> Result<Vec<(&'static str, OsString)>> {
         let Unpacked { root, folder } = unpack::libraries()?;
@@ -63,7 +68,16 @@ impl Setup {
             ("CUPY_COMPILE_WITH_PTX", env::var_os("CUPY_COMPILE_WITH_PTX").unwrap_or("1".into())),
         ];
         variables.extend(caches::variables(&root));
-        let backend = self.backend.and_then(|backend| backend.to_possible_value());
+        let mut backend = self.backend;
+        if let Some(socket) = &self.socket {
+            ensure!(
+                *backend.get_or_insert(Backend::Remote) == Backend::Remote,
+                "--socket is only for --backend remote"
+            );
+            // The program may change its folder.
+            variables.push(("CUTOVER_SOCKET", path::absolute(socket)?.into()));
+        }
+        let backend = backend.and_then(|backend| backend.to_possible_value());
         variables.extend(backend.map(|backend| ("CUTOVER_BACKEND", backend.get_name().into())));
         variables.extend(self.trace.then(|| ("CUTOVER_TRACE", "1".into())));
         Ok(variables)

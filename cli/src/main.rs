@@ -11,6 +11,8 @@ mod embedded;
 mod input;
 mod inspect;
 mod launch;
+#[cfg(feature = "remote")]
+mod serve;
 mod smi;
 mod symbolize;
 mod unpack;
@@ -49,6 +51,9 @@ enum Action {
     Demo(demo::Demo),
     /// Read a running program's contexts, memory, streams and kernels, or change a setting
     Vfs(vfs::Vfs),
+    /// Give a device of its own to each program that runs with `--backend remote`
+    #[cfg(feature = "remote")]
+    Serve(serve::Serve),
     /// List each backend's devices, or why it has none
     Devices,
     /// Compile PTX or a fatbin ahead of time, with no device
@@ -70,6 +75,8 @@ impl Action {
             Self::Demo(demo) => return demo.run(),
             Self::Env(setup) => setup.print()?,
             Self::Vfs(vfs) => vfs.run()?,
+            #[cfg(feature = "remote")]
+            Self::Serve(serve) => serve.run()?,
             Self::Devices => devices::list()?,
             Self::Compile(compile) => compile.run()?,
             Self::Inspect(inspect) => inspect.run()?,

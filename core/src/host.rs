@@ -7,28 +7,37 @@ use core::time::Duration;
 
 use crate::backend::BackendError;
 
-/// Clock, identity, threads, waiting and output.
+/// Clock, waiting and output. The defaults suit a machine with no scheduler.
 pub trait Host: Send + Sync {
-    /// Nanoseconds on a clock that never goes back.
+    /// Nanoseconds on a clock that never goes back. Kernels can read it.
     fn now_ns(&self) -> u64;
 
     /// The id of this process.
-    fn process_id(&self) -> u32;
+    #[doc(hidden)]
+    fn process_id(&self) -> u32 {
+        1
+    }
 
-    /// An id for the calling thread that no other live thread has: `pthread_self()` on Linux.
-    fn thread_id(&self) -> u64;
+    /// An id for the calling thread that no other live thread has: `pthread_self()` on Linux. By default all threads
+    /// count as one, and so share their current context.
+    #[doc(hidden)]
+    fn thread_id(&self) -> u64 {
+        1
+    }
 
-    /// Sleeps while `word` holds `expected`, until [`Host::wake_all`]. It may return early, so a
-    /// host with no scheduler just returns.
-    fn wait(&self, word: &AtomicU32, expected: u32);
+    /// Sleeps while `word` holds `expected`, until [`Host::wake_all`]. It may return early.
+    fn wait(&self, _word: &AtomicU32, _expected: u32) {
+        core::hint::spin_loop();
+    }
 
     /// Wakes every thread that waits on `word`.
-    fn wake_all(&self, word: &AtomicU32);
+    fn wake_all(&self, _word: &AtomicU32) {}
 
     /// Sleeps for about that long. It may return early.
     fn sleep(&self, _duration: Duration) {}
 
     /// Runs `body` on a thread where it may block. Host functions and value waits need this.
+    #[doc(hidden)]
     fn spawn(&self, _body: Box<dyn FnOnce() + Send>) -> Result<(), BackendError> {
         Err(BackendError::Unsupported("running host code in a stream"))
     }
@@ -36,7 +45,7 @@ pub trait Host: Send + Sync {
     /// Tells the user one line about the driver itself.
     fn log(&self, line: fmt::Arguments<'_>);
 
-    /// Passes on text that a kernel wrote.
+    /// Passes on text that a kernel wrote. It can be any bytes.
     fn print(&self, channel: Channel, text: &[u8]);
 }
 

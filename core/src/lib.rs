@@ -3,10 +3,11 @@
 //! Data flows one way: bytes, image, PTX, IR, passes, verified IR, backend.
 //!
 //! The modules are hidden from the documentation because they serve Cutover's own packages and
-//! change with them. The supported interfaces are `libcuda.so.1` and the `cutover` command.
+//! change with them. Embedders use `cutover-embed`, which exports the items that stay as they are.
 
 #![no_std]
 #![deny(unsafe_code)]
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::unreachable))]
 
 extern crate alloc;
 #[cfg(test)]
@@ -34,6 +35,9 @@ pub mod image;
 
 #[doc(hidden)]
 pub mod ir;
+
+#[doc(hidden)]
+pub mod limits;
 
 #[doc(hidden)]
 pub mod memfile;

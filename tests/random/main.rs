@@ -6,18 +6,13 @@
 //! | `CUTOVER_RANDOM_SHRINK=17` | prints the smallest part of that seed's kernel that still fails |
 //! | `CUTOVER_RANDOM_PTX=FILE` | runs that text in place of each seed's own, with the seed's launch |
 
-mod generator;
-mod listing;
-
 use std::ops::Range;
 use std::process::{Command, ExitCode};
 use std::sync::OnceLock;
 use std::{env, fs};
 
+use cutover_generator::{Listing, generate};
 use cutover_tests::{Backend, Buffer, Context, Module, Test};
-
-use generator::generate;
-use listing::Listing;
 
 const SEEDS: &str = "CUTOVER_RANDOM_SEEDS";
 const SHRINK: &str = "CUTOVER_RANDOM_SHRINK";

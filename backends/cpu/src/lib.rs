@@ -4,10 +4,9 @@
 //! and `run` enters the code. Device addresses are host addresses, so this backend is no security
 //! boundary; a wild access becomes a fault wherever the hardware traps it.
 //!
-//! This package serves Cutover's driver and command, and changes with them.
+//! Embedders get [`Cpu`] from `cutover-embed`. The rest serves Cutover's command, and changes with it.
 
-#![doc(hidden)]
-
+#[doc(hidden)]
 pub mod abi;
 mod codegen;
 mod jit;
@@ -39,6 +38,7 @@ const MAX_THREADS: usize = 1024;
 
 /// Why the backend cannot start, or cannot compile a kernel ahead of time.
 #[derive(Debug, thiserror::Error)]
+#[doc(hidden)]
 pub enum Error {
     #[error("the cpu backend needs an x86-64 processor")]
     Architecture,
@@ -84,6 +84,7 @@ impl Cpu {
 
 /// Compiles a kernel for this processor and one block shape, into an ELF object that defines a
 /// function of the kernel's name. [`abi`] says how it is called.
+#[doc(hidden)]
 pub fn compile_object(kernel: &Kernel, block: [u32; 3]) -> Result<Vec<u8>, Error> {
     Jit::new()?.object(kernel, block)
 }

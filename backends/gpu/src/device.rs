@@ -28,7 +28,7 @@ pub fn lasting(error: BackendError) -> VendorError {
         BackendError::OutOfMemory => OUT_OF_MEMORY,
         BackendError::Exiting => DEINITIALIZED,
         BackendError::Unsupported(_) => NOT_SUPPORTED,
-        BackendError::Compile(_) => UNKNOWN,
+        _ => UNKNOWN,
     };
     VendorError { code, message: error.to_string() }
 }

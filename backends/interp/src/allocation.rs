@@ -24,10 +24,12 @@ enum Words {
     Lent,
 }
 
-/// Methods that take an address panic outside the allocation: ask [`Allocation::allows`] first.
+/// Bytes at an address. Methods that take an address panic outside the allocation: ask [`Allocation::allows`] first.
 #[derive(Clone)]
 pub struct Allocation {
+    /// Where it starts.
     pub address: u64,
+    /// Its size.
     pub bytes: u64,
     access: Access,
     words: Words,
@@ -36,12 +38,20 @@ pub struct Allocation {
 impl Allocation {
     /// Zeroed memory whose address is its real one.
     pub fn new(bytes: u64) -> Option<Self> {
-        let padded = usize::try_from(bytes).ok()?.checked_add(ALIGNMENT)?;
+        let padded = usize::try_from(bytes).ok()?.checked_add(ALIGNMENT + WORD)?;
         let words = <[AtomicU64]>::new_box_zeroed_with_elems(padded.div_ceil(WORD)).ok()?;
         let start = words.as_ptr().expose_provenance();
         let aligned = start.next_multiple_of(ALIGNMENT);
         let words = Words::Owned(Arc::new(words), aligned - start);
         Some(Self { address: aligned as u64, bytes, access: Access::ReadWrite, words })
+    }
+
+    /// Memory from [`Allocation::new`], at another address.
+    pub fn moved_to(mut self, address: u64) -> Self {
+        if let Words::Owned(_, padding) = &mut self.words {
+            *padding += address as usize % WORD;
+        }
+        Self { address, ..self }
     }
 
     /// Host memory.
@@ -96,6 +106,7 @@ impl Allocation {
         field(word.update(SeqCst, SeqCst, |old| old ^ (field(old) ^ change(field(old))) << (8 * byte)))
     }
 
+    /// Copies bytes out.
     pub fn read(&self, address: u64, into: &mut [u8]) {
         let (head, rest) = into.split_at_mut(bytes_before_word(address).min(into.len()));
         let (words, tail) = rest.as_chunks_mut::<WORD>();
@@ -108,6 +119,7 @@ impl Allocation {
         }
     }
 
+    /// Copies bytes in.
     pub fn write(&self, address: u64, from: &[u8]) {
         let (head, rest) = from.split_at(bytes_before_word(address).min(from.len()));
         let (words, tail) = rest.as_chunks::<WORD>();

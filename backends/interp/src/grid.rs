@@ -16,9 +16,13 @@ use cutover_core::ir::scheduler::{Exchanges, Next, Scheduler};
 use crate::check::{BlockWatch, LaunchWatch, Watch};
 use crate::memory::{Memory, View};
 use crate::program::Program;
+use crate::quota::Lease;
 use crate::registers::{Registers, Row};
-use crate::spaces::{Spaces, zeroed};
-use crate::warp::{Paths, Specials, Stop, Warp};
+use crate::spaces::{Spaces, out_of_memory, zeroed};
+use crate::warp::{Paths, Specials, Stop, Warp, charge};
+
+/// Clearing a block's memory counts as steps, or a launch could take much time in few.
+const CLEARED_BYTES_PER_STEP: u64 = 1 << 10;
 
 /// A launch, and how far it has got.
 pub struct Job {
@@ -29,21 +33,34 @@ pub struct Job {
     /// The first block that has not started.
     next_index: Option<[u32; 3]>,
     watch: Option<Box<LaunchWatch>>,
+    steps_left: u64,
+    /// The steps that it has taken beyond its last budget.
+    debt: u64,
+    lease: Lease,
 }
 
 impl Job {
-    pub fn new(program: Arc<Program>, launch: Launch, watch: Option<Box<LaunchWatch>>) -> Self {
-        Self { program, launch, blocks: VecDeque::new(), next_index: Some([0; 3]), watch }
+    pub fn new(program: Arc<Program>, launch: Launch, watch: Option<Box<LaunchWatch>>, lease: Lease) -> Self {
+        let steps_left = lease.allowance.steps();
+        Self { program, launch, blocks: VecDeque::new(), next_index: Some([0; 3]), watch, steps_left, debt: 0, lease }
     }
 
-    /// Runs at most `budget` instructions, and takes them from it.
+    /// Runs for at most `budget` steps, and takes them from it.
     pub fn run(mut self: Box<Self>, memory: &Memory, host: &dyn Host, budget: &mut u64) -> Outcome<Box<Self>> {
         if self.watch.as_mut().is_some_and(|watch| !watch.may_run()) {
             *budget = 0;
             return Outcome::Paused(self);
         }
         let start = host.now_ns();
-        let progress = self.advance(&mut View::new(memory), host, budget);
+        let granted = self.steps_left.min(*budget);
+        let mut left = granted;
+        let mut progress = self.advance(&mut View::new(memory), host, &mut left);
+        *budget -= granted - left;
+        self.steps_left -= granted - left;
+        if self.steps_left == 0 && matches!(progress, Ok(Progress::Paused)) {
+            let step = self.blocks.front().and_then(|block| block.paths.next_step());
+            progress = Err(Stop { kind: FaultKind::OutOfSteps, line: step.map_or(0, |step| self.program.lines[step]) });
+        }
         self.program.run_ns.fetch_add(host.now_ns() - start, Ordering::Relaxed);
         if let Some(watch) = &mut self.watch {
             watch.end_slice(!matches!(progress, Ok(Progress::Paused)), progress.as_ref().err().map(|stop| &stop.kind));
@@ -59,11 +76,17 @@ impl Job {
     }
 
     fn advance(&mut self, global: &mut View, host: &dyn Host, budget: &mut u64) -> Result<Progress, Stop> {
-        let Self { program, launch, blocks, next_index, watch } = self;
+        let Self { program, launch, blocks, next_index, watch, debt, lease, .. } = self;
+        charge(core::mem::take(debt), budget, debt);
         while let Some(index) = next_index.filter(|_| launch.cooperative || blocks.is_empty()) {
-            let mut block =
-                RunningBlock::new(program, launch, watch.as_deref()).map_err(|kind| Stop { kind, line: 0 })?;
-            block.start(index, watch);
+            if *budget == 0 {
+                return Ok(Progress::Paused);
+            }
+            let bytes = RunningBlock::bytes(program, launch);
+            let block = lease.allowance.lease(bytes).ok_or_else(out_of_memory);
+            let block = block.and_then(|lease| RunningBlock::new(program, launch, watch.as_deref(), lease));
+            let mut block = block.map_err(|kind| Stop { kind, line: 0 })?;
+            charge(bytes / CLEARED_BYTES_PER_STEP + block.start(index, watch), budget, debt);
             blocks.push_back(block);
             *next_index = following(index, launch.grid);
         }
@@ -72,7 +95,7 @@ impl Job {
                 if *budget == 0 {
                     return Ok(Progress::Paused);
                 }
-                block.running_warp(program, launch, global, host, watch).run(budget)?;
+                block.running_warp(program, launch, global, host, watch, debt).run(budget)?;
                 continue;
             }
             let mut meeting = Meeting { variables: &mut block.variables, watch: joined(watch, &mut block.watch) };
@@ -95,7 +118,7 @@ impl Job {
                 Next::Polling => blocks.rotate_left(1),
                 Next::Finished => match *next_index {
                     Some(index) => {
-                        block.start(index, watch);
+                        charge(block.start(index, watch), budget, debt);
                         *next_index = following(index, launch.grid);
                     }
                     None => _ = blocks.pop_front(),
@@ -135,6 +158,7 @@ struct RunningBlock {
     paths: Paths,
     registers: Registers,
     watch: Option<BlockWatch>,
+    _lease: Lease,
 }
 
 fn joined<'w>(launch: &'w mut Option<Box<LaunchWatch>>, block: &'w mut Option<BlockWatch>) -> Option<Watch<'w>> {
@@ -142,7 +166,21 @@ fn joined<'w>(launch: &'w mut Option<Box<LaunchWatch>>, block: &'w mut Option<Bl
 }
 
 impl RunningBlock {
-    fn new(program: &Program, launch: &Launch, watch: Option<&LaunchWatch>) -> Result<Box<Self>, FaultKind> {
+    /// About how much memory one takes.
+    fn bytes(program: &Program, launch: &Launch) -> u64 {
+        let warps = u64::from(launch.block.iter().product::<u32>()).div_ceil(WARP_LANES as u64);
+        let rows = warps * (3 + program.variable_count as u64) + program.register_count as u64;
+        let local = warps * WARP_LANES as u64 * u64::from(program.local_bytes);
+        let shared = u64::from(program.shared_bytes) + u64::from(launch.dynamic_shared_bytes);
+        size_of::<Self>() as u64 + rows * size_of::<Row>() as u64 + local + shared
+    }
+
+    fn new(
+        program: &Program,
+        launch: &Launch,
+        watch: Option<&LaunchWatch>,
+        lease: Lease,
+    ) -> Result<Box<Self>, FaultKind> {
         let threads = launch.block.iter().product::<u32>() as usize;
         let warps = threads.div_ceil(WARP_LANES) as u64;
         let mut block = Box::new(Self {
@@ -160,6 +198,7 @@ impl RunningBlock {
             paths: Paths::default(),
             registers: Registers(zeroed(program.register_count as u64)?),
             watch: watch.map(BlockWatch::new).transpose()?,
+            _lease: lease,
         });
         for (row, &bits) in block.registers.0.iter_mut().zip(&program.constants) {
             row.fill(bits);
@@ -173,13 +212,15 @@ impl RunningBlock {
         Ok(block)
     }
 
-    fn start(&mut self, index: [u32; 3], watch: &mut Option<Box<LaunchWatch>>) {
+    /// Gives the steps that it takes.
+    fn start(&mut self, index: [u32; 3], watch: &mut Option<Box<LaunchWatch>>) -> u64 {
         self.index = index;
         self.variables.rows.as_flattened_mut().fill(0);
         self.scheduler.start(self.threads);
         if let Some(mut watch) = joined(watch, &mut self.watch) {
             watch.start_block();
         }
+        size_of_val(&*self.variables.rows) as u64 / CLEARED_BYTES_PER_STEP
     }
 
     fn running_warp<'w, 'm>(
@@ -189,6 +230,7 @@ impl RunningBlock {
         global: &'w mut View<'m>,
         host: &'w dyn Host,
         watch: &'w mut Option<Box<LaunchWatch>>,
+        debt: &'w mut u64,
     ) -> Warp<'w, 'm> {
         let local_bytes = WARP_LANES * program.local_bytes as usize;
         Warp {
@@ -212,6 +254,7 @@ impl RunningBlock {
                 dynamic_shared_bytes: launch.dynamic_shared_bytes,
             },
             host,
+            debt,
             watch: joined(watch, &mut self.watch),
         }
     }

@@ -8,7 +8,7 @@
 //! blocks of a launch run one after another, in order.
 
 #![no_std]
-#![deny(unsafe_code)]
+#![deny(unsafe_code, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::unreachable)]
 
 extern crate alloc;
 
@@ -18,6 +18,7 @@ mod check;
 mod grid;
 mod memory;
 mod program;
+mod quota;
 mod registers;
 mod spaces;
 mod transfer;
@@ -29,7 +30,7 @@ use core::sync::atomic::{AtomicU64, Ordering};
 
 use cutover_core::backend::queue::{Mark, Outcome, Queue, Work};
 use cutover_core::backend::{
-    Access, Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, StreamId, VirtualMemory,
+    Access, Backend, BackendError, CodeId, Command, EventId, MemoryKind, Properties, Quota, StreamId, VirtualMemory,
 };
 use cutover_core::check::{Checker, Finding};
 use cutover_core::host::Host;
@@ -37,11 +38,13 @@ use cutover_core::ir::{Kernel, Type};
 use cutover_core::sync::Mutex;
 use hashbrown::HashMap;
 
-use allocation::Allocation;
+#[doc(hidden)]
+pub use allocation::Allocation;
 use check::{Checks, LaunchWatch};
 use grid::Job;
 use memory::{Addresses, Memory};
 use program::Program;
+use quota::Allowance;
 
 /// How many instructions a launch runs before the other streams have a turn.
 const SLICE_STEPS: u64 = 1 << 14;
@@ -57,6 +60,7 @@ pub struct Interpreter {
     next_code: AtomicU64,
     queue: Queue<Box<Job>>,
     checks: Option<Arc<Checks>>,
+    allowance: Arc<Allowance>,
 }
 
 impl Interpreter {
@@ -72,6 +76,7 @@ impl Interpreter {
     /// Kernels and commands write memory that the host can reach. While queued work may use an
     /// allocation, the host must hold no reference into it, other than to atomics. Registered
     /// memory must allow the access that it is registered with, until it is unregistered.
+    #[doc(hidden)]
     #[allow(unsafe_code)]
     pub unsafe fn hosted(host: Arc<dyn Host>, memory_bytes: u64) -> Self {
         Self::new(host, memory_bytes, Addresses::Real)
@@ -82,6 +87,7 @@ impl Interpreter {
     ///
     /// # Safety
     /// As for [`Interpreter::hosted`].
+    #[doc(hidden)]
     #[allow(unsafe_code)]
     pub unsafe fn checking(
         host: Arc<dyn Host>,
@@ -94,6 +100,7 @@ impl Interpreter {
 
     /// If it checks, runs the work that the program has not waited for, and reports what it has not freed. Call it
     /// when the program ends.
+    #[doc(hidden)]
     pub fn end_checks(&self) {
         self.if_checking(|checks| {
             let deadline = self.host.now_ns() + LAST_WORK_NS;
@@ -115,17 +122,16 @@ impl Interpreter {
             next_code: AtomicU64::new(1),
             queue: Queue::new(host.clone()),
             checks: None,
+            allowance: Allowance::unlimited(),
             host,
         }
     }
 
     /// Runs one slice of work, or sleeps until there may be some. A thread that calls this in a
     /// loop makes launches advance while nobody waits for them.
+    #[doc(hidden)]
     pub fn run_or_sleep(&self) {
-        let seen = self.queue.epoch();
-        if !self.queue.run_next(|work| self.run_slice(work)) {
-            self.queue.sleep(seen);
-        }
+        self.queue.run_or_sleep(|work| self.run_slice(work));
     }
 
     fn run_until(&self, mark: Mark) {
@@ -162,11 +168,18 @@ impl Backend for Interpreter {
             managed_memory: is_hosted,
             concurrent_managed: is_hosted,
             registered_memory: is_hosted,
+            allocates_at: !is_hosted,
+            runs_any_block: true,
             cooperative: true,
             value_waits: true,
             times_kernels: true,
             ..Properties::default()
         }
+    }
+
+    fn set_quota(&self, quota: Quota) -> Result<(), BackendError> {
+        self.allowance.set(quota);
+        Ok(())
     }
 
     fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64, BackendError> {
@@ -176,6 +189,13 @@ impl Backend for Interpreter {
         let address = self.memory.allocate(bytes, kind).ok_or(BackendError::OutOfMemory)?;
         self.if_checking(|checks| checks.add_allocation(address, bytes));
         Ok(address)
+    }
+
+    fn allocate_at(&self, address: u64, bytes: u64) -> Result<(), BackendError> {
+        if self.memory.addresses != Addresses::Isolated {
+            return Err(BackendError::Unsupported("allocating at a chosen address"));
+        }
+        self.memory.allocate_at(address, bytes)
     }
 
     fn free(&self, address: u64) {
@@ -210,7 +230,7 @@ impl Backend for Interpreter {
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<CodeId, BackendError> {
-        let program = Arc::new(Program::decode(kernel));
+        let program = Arc::new(Program::decode(kernel, &self.allowance)?);
         let code = CodeId(self.next_code.fetch_add(1, Ordering::Relaxed));
         self.programs.lock(&*self.host).insert(code, program);
         Ok(code)
@@ -232,8 +252,14 @@ impl Backend for Interpreter {
             let watch = self.checks.as_ref().and_then(|checks| {
                 Some(Box::new(LaunchWatch::new(checks.clone(), program.clone(), checks.notes(launch.code)?, &launch)))
             });
-            Ok(Box::new(Job::new(program, launch, watch)))
+            let lease = self.allowance.lease((size_of::<Job>() + launch.params.len()) as u64);
+            Ok(Box::new(Job::new(program, launch, watch, lease.ok_or(BackendError::OutOfMemory)?)))
         })
+    }
+
+    fn cancel(&self, stream: StreamId) -> Result<(), BackendError> {
+        self.queue.cancel(stream);
+        Ok(())
     }
 
     fn synchronize(&self, stream: StreamId) {
@@ -257,7 +283,8 @@ impl Backend for Interpreter {
             if !self.queue.run_next(|work| self.run(work, &mut left)) {
                 break;
             }
-            steps -= slice - left;
+            // Even work that fails at once takes time.
+            steps -= (slice - left).max(1);
         }
         self.queue.is_busy()
     }

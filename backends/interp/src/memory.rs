@@ -3,6 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU32, Ordering};
 
 use cutover_core::backend::{Access, BackendError, MemoryKind, PhysicalId, VirtualMemory};
 use cutover_core::host::Host;
@@ -13,6 +14,9 @@ use crate::allocation::Allocation;
 
 /// No processor gives a program these addresses, and they lie below the generic windows.
 const ISOLATED: core::ops::Range<u64> = 0x0180_0000_0000_0000..0x7000_0000_0000_0000;
+/// Each interpreter of a process starts at one of so many places, so that another's address is seldom its own too.
+const STARTS: u32 = 1 << 12;
+const START_DISTANCE: u64 = 1 << 48;
 /// The least gap between isolated allocations, so that an overrun faults and hits no neighbour.
 pub const ISOLATED_GAP: u64 = 1 << 20;
 /// As much as a process has on x86-64. Made-up addresses never come back, so none may take them all.
@@ -78,8 +82,9 @@ impl Table {
 
 impl Memory {
     pub fn new(host: Arc<dyn Host>, limit: u64, addresses: Addresses) -> Self {
-        let table =
-            Table { allocations: BTreeMap::new(), physical: HashMap::new(), used: 0, next_isolated: ISOLATED.start };
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let next_isolated = ISOLATED.start + u64::from(MADE.fetch_add(1, Ordering::Relaxed) % STARTS) * START_DISTANCE;
+        let table = Table { allocations: BTreeMap::new(), physical: HashMap::new(), used: 0, next_isolated };
         Self { limit, addresses, host, table: Mutex::new(table) }
     }
 
@@ -95,11 +100,24 @@ impl Memory {
                 table.give_back(&allocation);
                 return None;
             };
-            allocation.address = address;
+            allocation = allocation.moved_to(address);
         }
         let address = allocation.address;
         table.insert(allocation);
         Some(address)
+    }
+
+    /// Allocates below the made-up addresses, where nothing else is.
+    pub fn allocate_at(&self, address: u64, bytes: u64) -> Result<(), BackendError> {
+        let mut table = self.table();
+        let end = address.checked_add(bytes).filter(|&end| address < end && end <= ISOLATED.start);
+        let last_before = |end| table.allocations.range(..end).next_back().map(|(start, last)| start + last.bytes);
+        if end.is_none_or(|end| last_before(end).is_some_and(|last_end| last_end > address)) {
+            return Err(BackendError::Unsupported("allocating at addresses that are taken"));
+        }
+        let allocation = table.take(bytes, self.limit).ok_or(BackendError::OutOfMemory)?;
+        table.insert(allocation.moved_to(address));
+        Ok(())
     }
 
     pub fn free(&self, address: u64) {

@@ -4,14 +4,18 @@
 //! launch; the regions share the rest, since only one runs at a time. Blocks keep their order, so
 //! the lowest step is the lowest block.
 
-use alloc::string::String;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::AtomicU64;
 
 use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
+use cutover_core::backend::BackendError;
 use cutover_core::ir::resumable::{Resumable, Wait};
 use cutover_core::ir::{Block, Edge, Function, Kernel, Op, Point, Terminator, Trap, Type, Value};
 use hashbrown::HashMap;
+
+use crate::quota::{Allowance, Lease};
 
 pub struct Program {
     pub name: String,
@@ -27,6 +31,7 @@ pub struct Program {
     pub local_bytes: u32,
     /// The time of all its slices so far.
     pub run_ns: AtomicU64,
+    _lease: Option<Lease>,
 }
 
 /// How a region starts.
@@ -43,6 +48,21 @@ pub enum Step {
     Yield(Point),
     Exit,
     Trap(Trap),
+}
+
+impl Step {
+    fn jumps(&self) -> &[Jump] {
+        match self {
+            Self::Jump(jump) => core::slice::from_ref(jump),
+            Self::Branch(_, jumps) => jumps,
+            _ => &[],
+        }
+    }
+
+    /// What it costs beyond one step.
+    pub fn moves(&self) -> u64 {
+        self.jumps().iter().map(|jump| jump.moves.len() as u64).sum()
+    }
 }
 
 pub struct Instruction {
@@ -74,8 +94,9 @@ pub struct Move {
 }
 
 impl Program {
-    pub fn decode(kernel: &Kernel) -> Self {
-        let Resumable { regions, variables } = Resumable::general(kernel);
+    pub fn decode(kernel: &Kernel, allowance: &Arc<Allowance>) -> Result<Self, BackendError> {
+        let code = Resumable::general_within_limit(kernel);
+        let Resumable { regions, variables } = code.map_err(|error| BackendError::Compile(error.to_string()))?;
         let mut program = Self {
             name: kernel.name().into(),
             steps: Vec::new(),
@@ -87,6 +108,7 @@ impl Program {
             shared_bytes: kernel.shared_bytes(),
             local_bytes: kernel.local_bytes(),
             run_ns: AtomicU64::new(0),
+            _lease: None,
         };
         let mut constants = HashMap::new();
         for function in regions.values().map(|region| &region.function) {
@@ -101,7 +123,16 @@ impl Program {
             program.entries.push(Entry { step: program.steps.len(), wait: region.wait });
             Layout::new(&region.function, &constants, program.steps.len()).append_to(&mut program);
         }
-        program
+        program.steps.shrink_to_fit();
+        let lease = allowance.lease(program.held_bytes() as u64).ok_or(BackendError::OutOfMemory)?;
+        Ok(Self { _lease: Some(lease), ..program })
+    }
+
+    fn held_bytes(&self) -> usize {
+        let moves = self.steps.iter().flat_map(Step::jumps).map(|jump| size_of::<Move>() * jump.moves.capacity());
+        let tables = [size_of_val(&self.steps[..]), size_of_val(&self.lines[..]), size_of_val(&self.constants[..])];
+        let entries = size_of::<Entry>() * self.entries.len();
+        moves.chain(tables).chain([entries, size_of::<Self>(), self.name.len()]).sum()
     }
 
     /// The PTX line at which threads yield to a point, or 0.

@@ -40,12 +40,12 @@ impl Registers {
         function: impl Fn([u64; N]) -> u64,
     ) {
         let (before, rest) = self.0.split_at_mut(result.index());
-        let (row, after) = rest.split_first_mut().expect("the program counts every register");
+        let (row, after) = rest.split_at_mut(1);
         let operands: [&Row; N] = core::array::from_fn(|operand| {
             let index = operands[operand].index();
             before.get(index).unwrap_or_else(|| &after[index - before.len() - 1])
         });
-        fill(row, lanes, |lane| function(core::array::from_fn(|operand| operands[operand][lane])));
+        fill(&mut row[0], lanes, |lane| function(core::array::from_fn(|operand| operands[operand][lane])));
     }
 
     /// The lanes in which a `b1` is true. Those that are not running may hold any bits.

@@ -13,7 +13,11 @@ use crate::registers::Row;
 /// Allocates working memory, whose size a kernel or a launch chooses.
 pub fn zeroed<T: FromZeros>(count: u64) -> Result<Box<[T]>, FaultKind> {
     let zeroed = usize::try_from(count).ok().and_then(|count| <[T]>::new_box_zeroed_with_elems(count).ok());
-    zeroed.ok_or_else(|| FaultKind::Backend("out of memory".into()))
+    zeroed.ok_or_else(out_of_memory)
+}
+
+pub fn out_of_memory() -> FaultKind {
+    FaultKind::Backend("there is no working memory for its block".into())
 }
 
 /// The memory that one warp can reach.

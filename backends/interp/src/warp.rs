@@ -27,6 +27,10 @@ impl Paths {
         self.0.is_empty()
     }
 
+    pub fn next_step(&self) -> Option<usize> {
+        self.0.last().map(|&(step, _)| step)
+    }
+
     pub fn add(&mut self, step: usize, lanes: u32) {
         match self.0.binary_search_by(|&(other, _)| step.cmp(&other)) {
             Ok(index) => self.0[index].1 |= lanes,
@@ -72,6 +76,13 @@ pub struct Stop {
     pub line: u32,
 }
 
+/// Takes steps from a budget. What that lacks is owed by the next.
+pub fn charge(steps: u64, budget: &mut u64, debt: &mut u64) {
+    let paid = steps.min(*budget);
+    *budget -= paid;
+    *debt += steps - paid;
+}
+
 /// All that a turn works on.
 pub struct Warp<'w, 'm> {
     pub index: usize,
@@ -84,6 +95,7 @@ pub struct Warp<'w, 'm> {
     pub specials: Specials<'w>,
     pub host: &'w dyn Host,
     pub watch: Option<Watch<'w>>,
+    pub debt: &'w mut u64,
 }
 
 impl Warp<'_, '_> {
@@ -99,6 +111,7 @@ impl Warp<'_, '_> {
                 let program = self.program;
                 self.step(step, lanes).map_err(|kind| Stop { kind, line: program.lines[step] })?;
                 if !matches!(program.steps[step], Step::Run(_)) {
+                    charge(program.steps[step].moves(), budget, self.debt);
                     break;
                 }
                 step += 1;

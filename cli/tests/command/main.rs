@@ -13,6 +13,8 @@ mod devices;
 mod keep_ptx;
 mod launch;
 mod nvml;
+#[cfg(feature = "remote")]
+mod serve;
 mod smi;
 mod symbols;
 mod unpack;

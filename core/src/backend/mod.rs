@@ -61,6 +61,16 @@ pub struct Launch {
     pub params: Vec<u8>,
 }
 
+/// What only a backend can keep a guest to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quota {
+    /// The most steps of one launch. After those it ends with [`FaultKind::OutOfSteps`].
+    pub steps: u64,
+    /// The most that the backend itself holds for all compiled kernels and unfinished launches.
+    pub working_bytes: u64,
+}
+
 /// Work for a stream.
 pub enum Command {
     /// Moves or sets bytes.
@@ -89,6 +99,7 @@ pub struct VendorError {
 
 /// Why a kernel stopped early.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum FaultKind {
     #[error("illegal address")]
     IllegalAddress,
@@ -96,6 +107,10 @@ pub enum FaultKind {
     MisalignedAddress,
     #[error("deadlock: every thread waits for one that cannot come")]
     Deadlock,
+    #[error("the launch has taken all the steps that it is allowed")]
+    OutOfSteps,
+    #[error("the launch was cancelled")]
+    Cancelled,
     #[error("{0}")]
     Trap(Trap),
     /// The backend could not run the kernel at all.
@@ -126,6 +141,7 @@ impl Fault {
 
 /// Why a backend refused a call.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum BackendError {
     #[error("out of memory")]
     OutOfMemory,
@@ -153,26 +169,40 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// Holds all later kernels and launches to a quota.
+    fn set_quota(&self, _quota: Quota) -> Result<(), BackendError> {
+        Err(BackendError::Unsupported("a limit on steps"))
+    }
+
     /// Allocates zeroed memory, aligned to 256 bytes or more.
     fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64, BackendError>;
+
+    /// Allocates zeroed device memory at addresses that are free, if [`Properties::allocates_at`] says that it can.
+    fn allocate_at(&self, _address: u64, _bytes: u64) -> Result<(), BackendError> {
+        Err(BackendError::Unsupported("allocating at a chosen address"))
+    }
 
     /// Frees what [`Backend::allocate`] returned.
     fn free(&self, address: u64);
 
     /// Makes host memory an allocation, at its own address. It stays valid until it is unregistered.
+    #[doc(hidden)]
     fn register(&self, _address: u64, _bytes: u64, _access: Access) -> Result<(), BackendError> {
         Err(BackendError::Unsupported("registering host memory on this backend"))
     }
 
     /// Undoes [`Backend::register`].
+    #[doc(hidden)]
     fn unregister(&self, _address: u64) {}
 
     /// Its virtual memory management, if it has any.
+    #[doc(hidden)]
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
         None
     }
 
     /// Its part that looks for the program's bugs, if it has one.
+    #[doc(hidden)]
     fn checker(&self) -> Option<&dyn Checker> {
         None
     }
@@ -182,6 +212,7 @@ pub trait Backend: Send + Sync {
 
     /// Makes the kernels of a file that `cutover compile` wrote ready to launch, and gives an id for each, in order.
     /// Core has checked that the file is for this device and has them. Each id is released by itself.
+    #[doc(hidden)]
     fn load(&self, _file: &[u8], _kernels: &[(&str, simt::Layout)]) -> Result<Vec<CodeId>, BackendError> {
         Err(BackendError::Unsupported("loading compiled code on this backend"))
     }
@@ -193,17 +224,20 @@ pub trait Backend: Send + Sync {
     }
 
     /// What a kernel can be launched with, if the backend has limits of its own for it.
+    #[doc(hidden)]
     fn code_limits(&self, _code: CodeId) -> Option<CodeLimits> {
         None
     }
 
     /// How many blocks of a kernel one processor keeps alive at once, if the hardware limits that.
+    #[doc(hidden)]
     fn resident_blocks(&self, _code: CodeId, _threads: u32, _dynamic_shared_bytes: u32) -> Option<u32> {
         None
     }
 
     /// The nanoseconds that a kernel's launches have run for, if the backend knows that at no cost. Any thread may ask
     /// at any time, even after the code has been released, and must not be kept waiting by a compilation.
+    #[doc(hidden)]
     fn run_ns(&self, _code: CodeId) -> Option<u64> {
         None
     }
@@ -222,6 +256,11 @@ pub trait Backend: Send + Sync {
 
     /// Queues a command and returns without waiting for it.
     fn submit(&self, stream: StreamId, command: Command) -> Result<(), BackendError>;
+
+    /// Gives a stream that has work left the fault [`FaultKind::Cancelled`], so that it is soon idle.
+    fn cancel(&self, _stream: StreamId) -> Result<(), BackendError> {
+        Err(BackendError::Unsupported("cancelling a launch on this backend"))
+    }
 
     /// Whether the stream has finished all its work.
     fn is_idle(&self, stream: StreamId) -> bool;
@@ -245,11 +284,13 @@ pub trait Backend: Send + Sync {
     fn release_event(&self, event: EventId);
 
     /// Makes an event that is in no stream, and is reached when it is released.
+    #[doc(hidden)]
     fn create_gate(&self) -> Result<EventId, BackendError> {
         Err(BackendError::Unsupported("holding a stream for the host"))
     }
 
     /// Reads an aligned 32-bit or 64-bit word of an allocation atomically, in no stream's order.
+    #[doc(hidden)]
     fn peek(&self, _address: u64, _ty: Type) -> Option<u64> {
         None
     }

@@ -5,6 +5,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
 
+use super::BackendError;
+use crate::memfile;
+
 /// Equal rows of bytes, in slices. None is empty, none overlaps another, and their addresses rise.
 ///
 /// An *offset* counts their bytes in order, leaving out the gaps.
@@ -131,6 +134,11 @@ impl Transfer {
 pub struct Inbox(Arc<spin::Mutex<Vec<u8>>>);
 
 impl Inbox {
+    /// One that takes so many bytes without growing.
+    pub fn with_room(bytes: usize) -> Result<Self, BackendError> {
+        Ok(Self(Arc::new(spin::Mutex::new(memfile::reserved(bytes).map_err(|_| BackendError::OutOfMemory)?))))
+    }
+
     /// A copy into it.
     pub fn download(&self, from: Rows) -> Transfer {
         Transfer::Download { to: Box::new(self.clone()), from }

@@ -8,7 +8,7 @@ use crate::ptx::Entry;
 
 pub(super) const WARP_SIZE: u32 = 32;
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-pub(super) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+pub(crate) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 pub(super) const MAX_PITCH: u32 = i32::MAX as u32;
 pub(super) const PITCH_ALIGNMENT: u32 = 512;
 
@@ -32,11 +32,12 @@ impl Limits {
     }
 
     /// Whether a block can have that shape.
-    pub(super) fn allow_block(self, block: [u32; 3]) -> bool {
+    pub(crate) fn allow_block(self, block: [u32; 3]) -> bool {
         is_within(block, self.block()) && block.iter().product::<u32>() <= self.block_threads
     }
 
     /// Whether any block meets both these limits and a kernel's `.reqntid` and `.maxntid`.
+    #[doc(hidden)]
     pub fn allow_some_block(self, kernel: &Entry) -> bool {
         let least = kernel.required_block.unwrap_or([1; 3]);
         self.allow_block(least) && kernel.max_threads.is_none_or(|most| least.iter().product::<u32>() <= most)
@@ -54,7 +55,7 @@ impl Limits {
 }
 
 /// Whether each size is from 1 to its limit.
-pub(super) fn is_within(sizes: [u32; 3], limits: [u32; 3]) -> bool {
+pub(crate) fn is_within(sizes: [u32; 3], limits: [u32; 3]) -> bool {
     sizes.into_iter().zip(limits).all(|(size, limit)| (1..=limit).contains(&size))
 }
 

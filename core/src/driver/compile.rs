@@ -35,13 +35,8 @@ impl Target {
     }
 
     fn options(&self) -> ir::Options {
-        let mut options = ir::Options::default();
-        options.stack_bytes = options.stack_bytes.max(self.stack_bytes);
-        options.max_local_bytes = self.limits().local_bytes;
-        options.procedures = self.device.properties.procedures;
-        options.native = self.device.properties.native;
-        options.checked = self.device.backend.checker().is_some();
-        options
+        let usual = &self.device.options;
+        ir::Options { stack_bytes: usual.stack_bytes.max(self.stack_bytes), ..usual.clone() }
     }
 }
 

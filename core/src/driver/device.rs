@@ -2,11 +2,13 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Driver, Error, PCI_BUS, PCI_DEVICE, PCI_DOMAIN, PhysicalDevice, Result};
+use super::{Config, Driver, Error, PCI_BUS, PCI_DEVICE, PCI_DOMAIN, PhysicalDevice, Result};
 use crate::backend::{Backend, Properties};
 use crate::host::Host;
+use crate::ir;
+use crate::sync::AtomicU64;
 use crate::vfs::Amount;
 
 pub(super) struct Device {
@@ -14,6 +16,8 @@ pub(super) struct Device {
     pub backend: Arc<dyn Backend>,
     pub host: Arc<dyn Host>,
     pub properties: Properties,
+    /// What its kernels are compiled with.
+    pub options: ir::Options,
     pub allocated_bytes: AtomicU64,
     /// The most that the user lets be allocated, which may be an [`Amount`]'s word.
     pub memory_limit: AtomicU64,
@@ -28,7 +32,7 @@ pub(super) struct Device {
 }
 
 impl Device {
-    pub fn new(index: usize, visible: &[PhysicalDevice], host: &Arc<dyn Host>) -> Self {
+    pub fn new(index: usize, visible: &[PhysicalDevice], host: &Arc<dyn Host>, config: &Config) -> Self {
         let physical = &visible[index];
         let siblings = (0..).zip(visible).filter(|(_, other)| Arc::ptr_eq(&other.backend, &physical.backend));
         let family = physical.properties.family;
@@ -37,6 +41,13 @@ impl Device {
             index,
             backend: physical.backend.clone(),
             properties: physical.properties.clone(),
+            options: ir::Options {
+                max_local_bytes: config.kernel_limits.max_local_bytes.min(physical.properties.limits.local_bytes),
+                procedures: physical.properties.procedures,
+                native: physical.properties.native,
+                checked: physical.backend.checker().is_some(),
+                ..config.kernel_limits.clone()
+            },
             pci_bus: physical.pci_bus(),
             uuid: physical.uuid(),
             reachable: siblings.map(|(ordinal, _)| ordinal).collect(),

@@ -14,6 +14,7 @@ use crate::sync::Guard;
 
 /// How many places a message offers, where one line number fits several.
 const MAX_PLACES: usize = 3;
+const MAX_NAMESAKES: usize = 8;
 
 /// A fault that the user has yet to be told of.
 #[must_use]
@@ -26,7 +27,13 @@ pub(super) struct Report {
 impl Report {
     /// `kernels` are those of the context.
     pub fn new<'k>(fault: Fault, kernels: impl Iterator<Item = &'k Arc<LazyKernel>>) -> Self {
-        Self { namesakes: kernels.filter(|kernel| kernel.entry().name == fault.kernel).cloned().collect(), fault }
+        // To find a line takes as long as to compile, so that must have been possible, and is done for few.
+        let namesakes = kernels.filter(|kernel| kernel.usage.launches() > 0 && kernel.entry().name == fault.kernel);
+        let mut namesakes: Vec<_> = namesakes.take(MAX_NAMESAKES + 1).cloned().collect();
+        if namesakes.len() > MAX_NAMESAKES {
+            namesakes.clear();
+        }
+        Self { namesakes, fault }
     }
 
     /// Says what happened and where.

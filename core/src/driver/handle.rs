@@ -3,7 +3,9 @@
 //! All kinds are drawn from one counter, so a stale handle, or one of another kind, names nothing.
 
 use core::fmt;
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::Ordering;
+
+use crate::sync::AtomicU64;
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(

@@ -41,6 +41,11 @@ impl Shape {
         Self { grid, block, dynamic_shared_bytes, cooperative: false, shared_memory: SharedMemoryMode::Default }
     }
 
+    /// What a function must have been made ready for.
+    fn block_key(&self, device: &Device) -> [u32; 3] {
+        if device.properties.runs_any_block { [0; 3] } else { self.block }
+    }
+
     fn check(&self, kernel: &LazyKernel, limits: Limits) -> Result<()> {
         require(
             is_within(self.grid, MAX_GRID)
@@ -184,10 +189,10 @@ impl Driver {
         shape: Shape,
         arguments: Arguments<'_>,
     ) -> Result<Option<Prepared>> {
-        let resources = &mut context.resources;
+        let (resources, block_key) = (&mut context.resources, shape.block_key(&context.device));
         let Some(function) = resources.modules.function(handle) else { return Ok(None) };
         let Some(Ready { compiled, .. }) = (function.ready.as_ref())
-            .filter(|ready| ready.stack_bytes == resources.limits.stack_bytes && ready.blocks.contains(&shape.block))
+            .filter(|ready| ready.stack_bytes == resources.limits.stack_bytes && ready.blocks.contains(&block_key))
         else {
             return Ok(None);
         };
@@ -255,7 +260,7 @@ impl Driver {
         self.with_function(function, |function, _, _| {
             let earlier = function.ready.take().filter(|ready| Arc::ptr_eq(&ready.compiled, &compiled));
             let mut blocks = earlier.map_or_else(HashSet::new, |ready| ready.blocks);
-            blocks.insert(shape.block);
+            blocks.insert(shape.block_key(&target.device));
             function.ready = Some(Ready { compiled, stack_bytes: target.stack_bytes, blocks });
             Ok(function.handle)
         })

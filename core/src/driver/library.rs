@@ -122,11 +122,15 @@ impl Driver {
             }
             _ => (self.link_images(images, limit)?, None),
         };
+        Ok(self.add_library(program, precompiled))
+    }
+
+    pub(super) fn add_library(&self, program: Program, precompiled: Option<Arc<Precompiled>>) -> LibraryHandle {
         let library =
             Library { program: Arc::new(program), precompiled, kernels: HashMap::new(), shared_variables: None };
         let handle = LibraryHandle(self.handles.next());
         self.lock().libraries.libraries.insert(handle, library);
-        Ok(handle)
+        handle
     }
 
     /// Text is checked now, since its caller reads the log now. A fatbin or a cubin, which a compiler

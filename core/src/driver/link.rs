@@ -53,7 +53,7 @@ impl Input {
     fn new(unit: Unit<'static>, is_member: bool) -> Result<Self> {
         let (mut defined, mut declared) = (Vec::new(), Vec::new());
         let check = if is_member { Check::Lazy } else { Check::Syntax };
-        for item in Source::of(unit.clone())?.index(check)?.items {
+        for item in Source::of(unit.clone(), crate::ptx::Limits::DEFAULT)?.index(check)?.items {
             match item {
                 Item::Function(Function { name, body: None, .. })
                 | Item::Variable(Variable { name, linkage: Some(Linkage::Extern), .. }) => declared.push(name.into()),

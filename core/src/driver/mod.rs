@@ -8,6 +8,7 @@
 
 mod attributes;
 mod backlog;
+mod bytes;
 mod callback;
 mod codes;
 mod compile;
@@ -49,6 +50,7 @@ mod wait;
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 
+pub(crate) use attributes::{MAX_GRID, is_within};
 pub use attributes::{PCI_BUS, PCI_DEVICE, PCI_DOMAIN};
 pub use callback::{HostCall, HostFunction};
 pub use context::ContextFlags;
@@ -76,8 +78,8 @@ pub use transfer::{Completion, Extent, Fill, Pageable, Place};
 pub use value::{Condition, Value, ValueOperation};
 
 use crate::host::Host;
-use crate::image;
 use crate::sync::{Guard, Mutex};
+use crate::{image, ir};
 use context::Contexts;
 use device::Device;
 use graph::Graphs;
@@ -95,11 +97,18 @@ pub struct Config {
     pub driver_version: u32,
     /// Limits on the images that are loaded.
     pub image_limits: image::Limits,
+    /// Limits on the kernels that are compiled.
+    pub kernel_limits: ir::Options,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { compute_capability: 86, driver_version: 13050, image_limits: image::Limits::default() }
+        Self {
+            compute_capability: 86,
+            driver_version: 13050,
+            image_limits: image::Limits::default(),
+            kernel_limits: ir::Options::default(),
+        }
     }
 }
 
@@ -129,7 +138,8 @@ impl Driver {
     /// backends may hand out the same address.
     pub fn new(host: Arc<dyn Host>, visible: &[PhysicalDevice], config: Config) -> Arc<Self> {
         let handles = Handles::default();
-        let devices: Vec<_> = (0..visible.len()).map(|index| Arc::new(Device::new(index, visible, &host))).collect();
+        let devices: Vec<_> =
+            (0..visible.len()).map(|index| Arc::new(Device::new(index, visible, &host, &config))).collect();
         let state = State {
             contexts: Contexts::with_primaries(&devices, &handles),
             allocations: Allocations::default(),

@@ -93,7 +93,17 @@ impl Driver {
     pub fn load_module(&self, images: &[&[u8]], limit: ThreadLimit) -> Result<ModuleHandle> {
         let (context, device) =
             self.lock().contexts.current(self.thread()).map(|found| (found.handle, found.device.clone()))?;
-        let library = self.load_library_for(&[device], images, limit)?;
+        self.adopt(self.load_library_for(&[device], images, limit)?, context)
+    }
+
+    /// The same, for a program that is linked already.
+    pub fn load_program(&self, program: Program) -> Result<ModuleHandle> {
+        let context = self.usable_context()?;
+        self.adopt(self.add_library(program, None), context)
+    }
+
+    /// Makes the module that a library goes with.
+    fn adopt(&self, library: LibraryHandle, context: ContextHandle) -> Result<ModuleHandle> {
         self.instantiate(library, context, true).inspect_err(|_| drop(self.unload_library(library)))
     }
 
@@ -228,10 +238,11 @@ fn create_variables(
 
 /// Gives variables their first contents.
 pub(super) fn initialise(globals: &[(GlobalId, &Global)], addresses: &Addresses, device: &Arc<Device>) -> Result<()> {
-    let uploads = globals.iter().filter_map(|&(id, global)| {
-        let bytes = global.initial_bytes(|target| addresses[target]).into_owned();
-        (!bytes.is_empty()).then(|| Transfer::upload(addresses[id], bytes))
-    });
+    let mut uploads = Vec::new();
+    for &(id, global) in globals {
+        let bytes = global.initial_bytes(|target| addresses[target]).map_err(|_| Error::OutOfMemory)?;
+        uploads.extend((!bytes.is_empty()).then(|| Transfer::upload(addresses[id], bytes)));
+    }
     Queue::run(device, uploads)
 }
 

@@ -107,7 +107,7 @@ impl Buffer {
     }
 
     fn download(&self, from: u64, bytes: usize) -> Result<Vec<u8>> {
-        let inbox = Inbox::default();
+        let inbox = Inbox::with_room(bytes)?;
         let copy = (bytes > 0).then(|| inbox.download(Rows::linear(from, bytes as u64)));
         Queue::run(&self.block.device, copy).map(|()| inbox.take())
     }

@@ -47,6 +47,10 @@ impl Queue {
         self.device.backend.synchronize(self.id);
     }
 
+    pub fn cancel(&self) -> Result<()> {
+        Ok(self.device.backend.cancel(self.id)?)
+    }
+
     pub fn fault(&self) -> Option<Fault> {
         self.device.backend.fault(self.id)
     }

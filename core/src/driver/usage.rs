@@ -6,14 +6,13 @@
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::device::Device;
 use super::owned::{Marker, Queue};
 use crate::backend::CodeId;
 use crate::host::Host;
-use crate::sync::Mutex;
+use crate::sync::{AtomicU64, Mutex};
 
 /// One kernel's figures, in all contexts. It owns nothing of a backend's, so a reader may keep it.
 #[derive(Default)]

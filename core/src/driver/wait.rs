@@ -25,6 +25,13 @@ impl Driver {
         self.wait_for(context, &queues)
     }
 
+    /// Drops the current context's unfinished work, which is a fault if there is any.
+    pub fn cancel_work(&self) -> Result<()> {
+        let mut state = self.lock();
+        let streams = &state.contexts.or_current(ContextHandle::NULL, self.thread())?.resources.streams;
+        streams.queues().try_for_each(|queue| queue.cancel())
+    }
+
     /// Waits for some of a context's queues, then settles it. The lock must not be held.
     pub(super) fn wait_for(&self, context: ContextHandle, queues: &[Arc<Queue>]) -> Result<()> {
         queues.iter().for_each(|queue| queue.synchronize());

@@ -178,8 +178,8 @@ fn unpack(file: Fields<'_>, limits: &Limits) -> Result<Vec<u8>, ImageError> {
     };
     let plain_len = within(plain_size.value, limits.image_bytes, "unpacked bundle")?;
     let plain = match method.value {
-        ZLIB => unpack_zlib(packed, plain_len),
-        ZSTD => unpack_zstd(packed, plain_len),
+        ZLIB => unpack_zlib(packed, plain_len)?,
+        ZSTD => unpack_zstd(packed, plain_len)?,
         _ => return Err(file.bad("compression method", method.bytes)),
     };
     let plain = plain.ok_or_else(|| file.bad("compressed data", packed))?;

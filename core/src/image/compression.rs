@@ -3,14 +3,25 @@
 //! A stream must give exactly the length that its header states. Decoding stops soon after passing
 //! that length, and a short stream cannot claim memory that it could never fill.
 
-use alloc::vec;
 use alloc::vec::Vec;
 
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use ruzstd::encoding::CompressionLevel;
+use ruzstd::io::Read;
+
+use crate::memfile::{Error, copied, reserved, zeroed};
 
 /// One byte of an LZ4 block lengthens a match by this much at most.
 const LZ4_MAX_RATIO: usize = 255;
+/// Two bits of a deflate stream repeat 258 bytes at most.
+const ZLIB_MAX_RATIO: usize = 1032;
+/// Four bytes of a zstd frame fill a block of 128 KiB at most.
+const ZSTD_MAX_RATIO: usize = 32 << 10;
+/// What zstd's decoder keeps beyond its output.
+const ZSTD_SLACK_BYTES: usize = 512 << 10;
+
+/// The content, or `None` if the stream is bad. The error is a lack of memory.
+type Unpacked = Result<Option<Vec<u8>>, Error>;
 
 /// How an entry's payload is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,32 +44,47 @@ impl Compression {
     }
 
     /// The content, if it is `len` bytes long.
-    pub(super) fn unpack(self, packed: &[u8], len: usize) -> Option<Vec<u8>> {
+    pub(super) fn unpack(self, packed: &[u8], len: usize) -> Unpacked {
         let bytes = match self {
-            Self::None => Some(packed.to_vec()),
-            Self::Lz4 => unpack_lz4(packed, len),
-            Self::Zstd => unpack_zstd(packed, len),
+            Self::None => Some(copied(packed)?),
+            Self::Lz4 => unpack_lz4(packed, len)?,
+            Self::Zstd => unpack_zstd(packed, len)?,
         };
-        bytes.filter(|bytes| bytes.len() == len)
+        Ok(bytes.filter(|bytes| bytes.len() == len))
     }
 }
 
-fn unpack_lz4(packed: &[u8], max_len: usize) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; max_len.min(packed.len().saturating_mul(LZ4_MAX_RATIO))];
-    let len = lz4_flex::block::decompress_into(packed, &mut bytes).ok()?;
-    bytes.truncate(len);
-    Some(bytes)
+/// Has `decode` fill the start of a buffer, and say how much that is.
+fn unpack_into(room: usize, decode: impl FnOnce(&mut [u8]) -> Option<usize>) -> Unpacked {
+    let mut bytes = zeroed(room)?;
+    let len = decode(&mut bytes);
+    bytes.truncate(len.unwrap_or(0));
+    Ok(len.and(Some(bytes)))
 }
 
-pub(super) fn unpack_zlib(packed: &[u8], max_len: usize) -> Option<Vec<u8>> {
-    miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(packed, max_len).ok()
+fn unpack_lz4(packed: &[u8], max_len: usize) -> Unpacked {
+    let room = max_len.min(packed.len().saturating_mul(LZ4_MAX_RATIO));
+    unpack_into(room, |bytes| lz4_flex::block::decompress_into(packed, bytes).ok())
 }
 
-pub(super) fn unpack_zstd(mut packed: &[u8], max_len: usize) -> Option<Vec<u8>> {
-    // A new decoder's buffer grows with its output, whatever window the frame asks for.
+pub(super) fn unpack_zlib(packed: &[u8], max_len: usize) -> Unpacked {
+    let room = max_len.min(packed.len().saturating_mul(ZLIB_MAX_RATIO));
+    unpack_into(room, |bytes| {
+        miniz_oxide::inflate::decompress_slice_iter_to_slice(bytes, [packed].into_iter(), true, false).ok()
+    })
+}
+
+pub(super) fn unpack_zstd(mut packed: &[u8], max_len: usize) -> Unpacked {
+    // A new decoder's buffer grows with its output, whatever window the frame asks for. It doubles, and it panics if
+    // it cannot, so the room for its last two sizes is tried first.
+    let room = max_len.min(packed.len().saturating_mul(ZSTD_MAX_RATIO));
+    drop(core::hint::black_box(reserved(room.saturating_mul(3).saturating_add(ZSTD_SLACK_BYTES))?));
+
     let mut decoder = FrameDecoder::new();
     decoder.set_max_window_size(decoder.max_window_size().max(max_len as u64));
-    decoder.init(&mut packed).ok()?;
-    let finished = decoder.decode_blocks(packed, BlockDecodingStrategy::UptoBytes(max_len.saturating_add(1))).ok()?;
-    if finished { decoder.collect() } else { None }
+    let limit = BlockDecodingStrategy::UptoBytes(max_len.saturating_add(1));
+    if !decoder.init(&mut packed).and_then(|()| decoder.decode_blocks(packed, limit)).unwrap_or(false) {
+        return Ok(None);
+    }
+    unpack_into(decoder.can_collect(), |bytes| decoder.read_exact(bytes).ok().and(Some(bytes.len())))
 }

@@ -68,8 +68,8 @@ impl<'f> Elf<'f> {
         let (header, packed) = parts.map_err(|()| self.file.truncated("Elf64_Chdr", section.bytes))?;
         let len = within(header.ch_size.get(LE), limits.image_bytes, "unpacked section")?;
         let bytes = match header.ch_type.get(LE) {
-            elf::ELFCOMPRESS_ZLIB => unpack_zlib(packed, len),
-            elf::ELFCOMPRESS_ZSTD => unpack_zstd(packed, len),
+            elf::ELFCOMPRESS_ZLIB => unpack_zlib(packed, len)?,
+            elf::ELFCOMPRESS_ZSTD => unpack_zstd(packed, len)?,
             _ => return Err(self.file.bad("ch_type", &header.ch_type)),
         };
         bytes.filter(|bytes| bytes.len() == len).map(Cow::Owned).ok_or_else(|| self.file.bad("compressed data", packed))

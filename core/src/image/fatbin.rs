@@ -15,6 +15,8 @@ use crate::memfile::{self, MemFile};
 
 pub(super) const MAGIC: u32 = 0xba55_ed50;
 pub(super) const VERSION: u16 = 1;
+/// A name only serves messages, and a longer one is cut.
+pub(super) const MAX_NAME_BYTES: usize = 4096;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -128,7 +130,7 @@ impl<'data> Entry<'data> {
     }
 
     fn into_unit(self, limits: &Limits) -> Result<Unit<'data>, ImageError> {
-        let name = String::from_utf8_lossy(self.name);
+        let name = String::from_utf8_lossy(self.name.get(..MAX_NAME_BYTES).unwrap_or(self.name));
         let name = match self.kind {
             _ if name.is_empty() => None,
             EntryKind::LINKED_PTX => Some(name.into()),
@@ -154,7 +156,7 @@ impl<'data> Entry<'data> {
         let len = within(unpacked_len.get(), limits.ptx_bytes, "unpacked entry")?;
         let packed = self.payload.get(..compressed_len.get() as usize);
         let packed = packed.ok_or_else(|| self.file.bad("compressed size", compressed_len))?;
-        Ok(self.compression.unpack(packed, len).ok_or_else(|| self.file.bad(field, packed))?.into())
+        Ok(self.compression.unpack(packed, len)?.ok_or_else(|| self.file.bad(field, packed))?.into())
     }
 }
 

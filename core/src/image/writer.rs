@@ -5,13 +5,12 @@ use alloc::vec::Vec;
 use embedded_io::{Seek, SeekFrom, Write};
 use zerocopy::IntoBytes;
 
-use super::fatbin::{self, EntryHeader, EntryKind, Header, Target, flag};
+use super::fatbin::{self, EntryHeader, EntryKind, Header, MAX_NAME_BYTES, Target, flag};
 use super::{Compression, ImageError, Unit};
 use crate::memfile::MemFile;
 
 const ENTRY_VERSION: u16 = 0x0101;
 const PAYLOAD_ALIGN: u64 = 8;
-const MAX_NAME_BYTES: usize = 4096;
 
 /// A fatbin under construction.
 #[derive(Debug, Default)]

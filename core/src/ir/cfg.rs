@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Block, Function};
+use super::{Block, Function, dominators};
 
 #[derive(Clone, Default)]
 struct Node {
@@ -26,14 +26,16 @@ pub struct Cfg {
 impl Cfg {
     /// Analyses a function whose edges all name blocks that exist.
     pub fn new(function: &Function) -> Self {
-        let mut cfg = Self { order: reverse_postorder(function), nodes: SecondaryMap::new() };
+        let mut search = Search::of(function);
+        let order = core::mem::take(&mut search.reverse_postorder);
+        let mut cfg = Self { order, nodes: SecondaryMap::with_capacity(function.blocks.len()) };
         for (rank, &block) in (0..).zip(&cfg.order) {
             cfg.nodes[block].rank = Some(rank);
             for successor in function.successors(block) {
                 cfg.nodes[successor].predecessors.push(block);
             }
         }
-        cfg.find_dominators();
+        cfg.find_dominators(&search);
         cfg.number_subtrees();
         cfg
     }
@@ -76,27 +78,11 @@ impl Cfg {
         (start..end).contains(&self.nodes[below].subtree.0)
     }
 
-    /// Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm".
-    fn find_dominators(&mut self) {
-        let entry = self.order[0];
-        let mut changed = true;
-        while core::mem::take(&mut changed) {
-            for &block in &self.order[1..] {
-                // Latest first keeps the walks short where a long chain of branches meets.
-                let known = self.predecessors(block).iter().rev().copied();
-                let known = known.filter(|&from| from == entry || self.nodes[from].dominator.is_some());
-                let dominator = known.reduce(|a, b| self.common_dominator(a, b));
-                changed |= core::mem::replace(&mut self.nodes[block].dominator, dominator) != dominator;
-            }
+    fn find_dominators(&mut self, Search { preorder, numbers, parents, .. }: &Search) {
+        let predecessors = |node: usize| self.predecessors(preorder[node]).iter().filter_map(|&from| numbers[from]);
+        for (&block, dominator) in preorder.iter().zip(dominators::immediate(parents, predecessors)).skip(1) {
+            self.nodes[block].dominator = Some(preorder[dominator]);
         }
-    }
-
-    fn common_dominator(&self, mut a: Block, mut b: Block) -> Block {
-        while a != b {
-            let later = if self.nodes[a].rank > self.nodes[b].rank { &mut a } else { &mut b };
-            *later = self.nodes[*later].dominator.unwrap_or(self.order[0]);
-        }
-        a
     }
 
     fn number_subtrees(&mut self) {
@@ -119,23 +105,43 @@ impl Cfg {
     }
 }
 
-fn reverse_postorder(function: &Function) -> Vec<Block> {
-    let mut seen = SecondaryMap::<Block, bool>::new();
-    let mut order = Vec::new();
-    let mut stack = vec![(function.entry(), function.successors(function.entry()))];
-    seen[function.entry()] = true;
-    while let Some((block, successors)) = stack.last_mut() {
-        match successors.find(|&next| !seen[next]) {
-            Some(next) => {
-                seen[next] = true;
-                stack.push((next, function.successors(next)));
-            }
-            None => {
-                order.push(*block);
-                stack.pop();
+/// A depth-first search from the entry.
+#[derive(Default)]
+struct Search {
+    reverse_postorder: Vec<Block>,
+    preorder: Vec<Block>,
+    /// Each block's place in the preorder.
+    numbers: SecondaryMap<Block, Option<usize>>,
+    /// For each such place, that of the block that led there.
+    parents: Vec<usize>,
+}
+
+impl Search {
+    fn of(function: &Function) -> Self {
+        let mut search = Self::default();
+        let mut stack = vec![(search.enter(function.entry(), 0), function.successors(function.entry()))];
+        while let Some(&mut (number, ref mut successors)) = stack.last_mut() {
+            match successors.find(|&next| search.numbers[next].is_none()) {
+                Some(next) => stack.push((search.enter(next, number), function.successors(next))),
+                None => {
+                    search.reverse_postorder.push(search.preorder[number]);
+                    stack.pop();
+                }
             }
         }
+        search.reverse_postorder.reverse();
+        search
     }
-    order.reverse();
-    order
+
+    fn enter(&mut self, block: Block, parent: usize) -> usize {
+        self.numbers[block] = Some(self.preorder.len());
+        self.preorder.push(block);
+        self.parents.push(parent);
+        self.preorder.len() - 1
+    }
+}
+
+/// The reachable blocks in reverse postorder.
+pub(super) fn reverse_postorder(function: &Function) -> Vec<Block> {
+    Search::of(function).reverse_postorder
 }

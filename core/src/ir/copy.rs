@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Block, Function, Op, Value};
+use super::{Block, Function, Value};
 
 /// Remembers what each of the source's blocks and values became.
 pub(super) struct Copier<'s> {
@@ -36,7 +36,7 @@ impl<'s> Copier<'s> {
 
     /// Copies blocks, given with definitions before uses. An edge to any other block, or to one that
     /// is in `self.blocks` beforehand, goes where `self.blocks` says. Returns the first one's copy.
-    pub fn blocks(&mut self, target: &mut Function, blocks: &[Block], mut adjust: impl FnMut(&mut Op)) -> Block {
+    pub fn blocks(&mut self, target: &mut Function, blocks: &[Block]) -> Block {
         let first = target.blocks.next_key();
         let copies: alloc::vec::Vec<Block> = blocks.iter().map(|_| target.add_block()).collect();
         for (&block, &copy) in blocks.iter().zip(&copies) {
@@ -48,8 +48,7 @@ impl<'s> Copier<'s> {
                 self.values.insert(param, target.add_param(copy, self.source.ty(param)));
             }
             for &value in &data.body {
-                let instruction = self.instruction(target, copy, value);
-                adjust(&mut target.values[instruction].op);
+                self.instruction(target, copy, value);
             }
             let mut end = data.end.clone();
             end.map_operands(|operand| self.value(target, operand));
@@ -68,12 +67,12 @@ impl Function {
         let mut copy = Function::new(self.name.clone());
         copy.blocks.clear();
         (copy.variables, copy.slots) = (self.variables.clone(), self.slots.clone());
-        Copier::new(self).blocks(&mut copy, order, |_| {});
+        Copier::new(self).blocks(&mut copy, order);
         copy
     }
 
     /// The same function without unreachable blocks and unused values.
     pub(super) fn compacted(&self) -> Function {
-        self.reordered(super::cfg::Cfg::new(self).order())
+        self.reordered(&super::cfg::reverse_postorder(self))
     }
 }

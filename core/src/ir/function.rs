@@ -1,7 +1,9 @@
 //! Functions: blocks of instructions, with block parameters in place of phi nodes.
 
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::ops::{Deref, DerefMut};
 
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use hashbrown::HashMap;
@@ -125,13 +127,37 @@ pub struct SlotData {
     pub align: u32,
 }
 
+/// The type of each variable. A clone shares them until it is changed, since each of a kernel's regions has them all.
+#[derive(Clone, Debug, Default)]
+pub struct Variables(Arc<PrimaryMap<Variable, Type>>);
+
+impl Deref for Variables {
+    type Target = PrimaryMap<Variable, Type>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Variables {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl FromIterator<Type> for Variables {
+    fn from_iter<I: IntoIterator<Item = Type>>(types: I) -> Self {
+        Self(Arc::new(types.into_iter().collect()))
+    }
+}
+
 /// A function. Its parameters are those of the entry block, which no edge may reach.
 #[derive(Clone, Debug)]
 pub struct Function {
     pub name: String,
     pub blocks: PrimaryMap<Block, BlockData>,
     pub values: PrimaryMap<Value, ValueData>,
-    pub variables: PrimaryMap<Variable, Type>,
+    pub variables: Variables,
     pub slots: PrimaryMap<Slot, SlotData>,
     constants: HashMap<(Type, u64), Value>,
 }
@@ -143,12 +169,20 @@ impl Function {
             name: name.into(),
             blocks: PrimaryMap::new(),
             values: PrimaryMap::new(),
-            variables: PrimaryMap::new(),
+            variables: Variables::default(),
             slots: PrimaryMap::new(),
             constants: HashMap::new(),
         };
         function.add_block();
         function
+    }
+
+    /// How many things it is made of.
+    pub(crate) fn size(&self) -> usize {
+        let edges = self.blocks.values().flat_map(|block| block.end.edges());
+        let calls =
+            self.values.values().map(|value| if let Op::Call(_, passed) = &value.op { passed.len() } else { 0 });
+        self.values.len() + self.blocks.len() + edges.map(|edge| edge.arguments.len()).chain(calls).sum::<usize>()
     }
 
     /// The block that runs first.

@@ -28,13 +28,15 @@ impl Module {
 }
 
 /// Verified IR for a backend, in SSA form, with no variable, stack slot or generic address. It is one
-/// function, unless [`Options::procedures`](super::Options::procedures) asked for more.
+/// function, unless the backend has procedures. It displays as the text that `docs/ir.md` describes.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub(super) module: Module,
     pub(super) procedures: Procedures,
     /// Empty unless it is for a checker.
     pub(crate) call_lines: CallLines,
+    /// What a backend may spend on it.
+    pub(super) max_work: u64,
 }
 
 impl Kernel {
@@ -44,11 +46,13 @@ impl Kernel {
     }
 
     /// The code.
+    #[doc(hidden)]
     pub fn function(&self) -> &Function {
         &self.module.functions[self.module.root()]
     }
 
     /// The other functions. Each is called only by those before it.
+    #[doc(hidden)]
     pub fn procedures(&self) -> impl Iterator<Item = (Callee, &Function)> {
         self.module.functions.iter().skip(1)
     }

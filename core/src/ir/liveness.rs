@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use cranelift_entity::SecondaryMap;
 
 use super::cfg::Cfg;
+use super::work::Meter;
 use super::{Block, Function, Value};
 
 /// The block that defines each value; none for a constant.
@@ -19,11 +20,12 @@ pub fn homes(function: &Function) -> SecondaryMap<Value, Option<Block>> {
 }
 
 /// For each `wanted` block, the values from other blocks that it or a later block uses.
-pub(super) fn live_in(
+pub(super) fn live_in<M: Meter>(
     function: &Function,
     cfg: &Cfg,
     wanted: impl Fn(Block) -> bool,
-) -> SecondaryMap<Block, Vec<Value>> {
+    meter: &mut M,
+) -> Result<SecondaryMap<Block, Vec<Value>>, M::Spent> {
     let homes = homes(function);
     let mut distant_uses = Vec::new();
     for &block in cfg.order() {
@@ -42,6 +44,7 @@ pub(super) fn live_in(
         pending.push(block);
         while let Some(block) = pending.pop() {
             if homes[value] != Some(block) && visited_for[block].replace(value) != Some(value) {
+                meter.steps(cfg.predecessors(block).len() as u64)?;
                 if wanted(block) {
                     live[block].push(value);
                 }
@@ -49,5 +52,5 @@ pub(super) fn live_in(
             }
         }
     }
-    live
+    Ok(live)
 }

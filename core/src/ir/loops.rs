@@ -15,6 +15,8 @@ struct Node {
     /// The innermost loop around the block, other than the one that it heads.
     parent: Option<Block>,
     is_header: bool,
+    /// How many loops the block is in.
+    depth: usize,
     position: usize,
     /// For a header, one past the position of its loop's last block.
     end: usize,
@@ -30,14 +32,19 @@ impl Loops {
     /// Finds the loops. A cycle with several entries is not one.
     pub fn new(cfg: &Cfg) -> Self {
         let mut nodes = SecondaryMap::<Block, Node>::new();
+        // Shortcuts to the outermost loop so far, without which a deep nest takes quadratic time.
+        let mut outermost = SecondaryMap::<Block, Option<Block>>::new();
         // Inner headers come later in reverse postorder, so they claim their blocks first.
         for &header in cfg.order().iter().rev() {
             let latches = cfg.predecessors(header).iter().filter(|&&from| cfg.dominates(header, from));
             let mut pending: Vec<Block> = latches.copied().collect();
             nodes[header].is_header = !pending.is_empty();
             while let Some(mut block) = pending.pop() {
-                while let Some(parent) = nodes[block].parent {
-                    block = parent;
+                // Whatever is on the way is about to be inside this loop.
+                while block != header
+                    && let Some(outer) = outermost[block].replace(header)
+                {
+                    block = outer;
                 }
                 if block != header {
                     nodes[block].parent = Some(header);
@@ -59,6 +66,8 @@ impl Loops {
             let position = *next;
             *next += inner_blocks[block] + 1;
             (nodes[block].position, nodes[block].end) = (position, *next);
+            let outside = nodes[block].parent.map_or(0, |parent| nodes[parent].depth);
+            nodes[block].depth = outside + usize::from(nodes[block].is_header);
             next_inside[block] = position + 1;
             order[position] = block;
         }
@@ -78,6 +87,11 @@ impl Loops {
     /// Whether a block heads a loop.
     pub fn is_header(&self, block: Block) -> bool {
         self.nodes[block].is_header
+    }
+
+    /// How many loops a block is in.
+    pub fn depth(&self, block: Block) -> usize {
+        self.nodes[block].depth
     }
 
     /// The loops' headers, outer before inner.

@@ -4,6 +4,7 @@ mod builder;
 mod call_lines;
 pub mod cfg;
 mod copy;
+mod dominators;
 pub(crate) mod emit;
 pub mod eval;
 mod function;
@@ -19,11 +20,12 @@ pub mod simt;
 pub mod text;
 pub mod verify;
 pub mod warp;
+pub(crate) mod work;
 
 pub use builder::Builder;
 pub(crate) use call_lines::CallLines;
 pub use function::{
-    Block, BlockData, Callee, Edge, Function, Point, Slot, SlotData, Terminator, Value, ValueData, Variable,
+    Block, BlockData, Callee, Edge, Function, Point, Slot, SlotData, Terminator, Value, ValueData, Variable, Variables,
 };
 pub use kernel::{Kernel, Module};
 pub use op::{Access, Atomic, Binary, Compare, Convert, Native, Op, Order, Scope, Space, Special, Trap, Type, Unary};

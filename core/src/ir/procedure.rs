@@ -5,6 +5,7 @@
 //! exit, no loop that may wait for another thread and no cycle with several entries.
 
 use cranelift_entity::SecondaryMap;
+use hashbrown::HashSet;
 
 use super::cfg::Cfg;
 use super::loops::Loops;
@@ -83,5 +84,6 @@ fn may_part_lanes_from_their_mask(function: &Function, block: Block) -> bool {
 pub(super) fn waits_for_other_lanes(function: &Function, block: Block) -> bool {
     let body = &function.blocks[block].body;
     let mut masks = body.iter().filter_map(|&value| function.op(value).members());
-    masks.any(|members| *function.op(members) != Op::ActiveLanes || !body.contains(&members))
+    let active: HashSet<_> = body.iter().filter(|&&value| *function.op(value) == Op::ActiveLanes).collect();
+    masks.any(|members| !active.contains(&members))
 }

@@ -106,8 +106,7 @@ impl<'data> MemFile<'data> {
     fn writable(&mut self, len: usize) -> Result<&mut [u8], Error> {
         let len = len.max(self.bytes.len());
         if let Cow::Borrowed(borrowed) = self.bytes {
-            let mut owned = Vec::new();
-            owned.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
+            let mut owned = reserved(len)?;
             owned.extend_from_slice(borrowed);
             self.bytes = Cow::Owned(owned);
         }
@@ -116,6 +115,27 @@ impl<'data> MemFile<'data> {
         owned.resize(len, 0);
         Ok(owned)
     }
+}
+
+/// An empty buffer with room for `len` bytes. Input chooses the size, so a lack of memory is an error.
+pub fn reserved(len: usize) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
+    Ok(bytes)
+}
+
+/// As [`reserved`], filled with zeros.
+pub fn zeroed(len: usize) -> Result<Vec<u8>, Error> {
+    let mut bytes = reserved(len)?;
+    bytes.resize(len, 0);
+    Ok(bytes)
+}
+
+/// As [`reserved`], filled with a copy.
+pub fn copied(original: &[u8]) -> Result<Vec<u8>, Error> {
+    let mut bytes = reserved(original.len())?;
+    bytes.extend_from_slice(original);
+    Ok(bytes)
 }
 
 /// An offset that does not fit `usize` is past the end of any file, as `usize::MAX` is.

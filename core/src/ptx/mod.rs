@@ -6,6 +6,7 @@
 pub mod ast;
 mod diagnostic;
 mod lexer;
+mod limits;
 mod lower;
 mod numbered;
 mod parser;
@@ -14,6 +15,7 @@ mod program;
 mod source;
 
 pub use diagnostic::{Diagnostic, Span};
+pub use limits::Limits;
 pub(crate) use program::MAX_PARAMETER_BYTES;
 pub use program::{
     Annotations, Entry, Frame, Global, GlobalId, Hidden, Interface, InterfaceError, Location, Lowered, Parameter,

@@ -5,16 +5,18 @@
 
 use alloc::format;
 use alloc::string::String;
-use alloc::vec::Vec;
+use core::str::SplitTerminator;
 
 use hashbrown::HashMap;
 
 /// How long one text's names may be together.
 pub const MAX_BYTES: u64 = 256 << 10;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct NumberedNames {
-    runs: boxcar::Vec<Vec<String>>,
+    pub limit: u64,
+    /// Each name has a space after it.
+    runs: boxcar::Vec<String>,
     index: spin::Mutex<Index>,
 }
 
@@ -26,14 +28,23 @@ struct Index {
 }
 
 impl NumberedNames {
-    /// The names of the declaration at `offset`, unless they would pass [`MAX_BYTES`].
-    pub fn spell(&self, offset: u32, prefix: &str, count: u32) -> Option<&[String]> {
+    pub fn within(limit: u64) -> Self {
+        Self { limit, runs: boxcar::Vec::new(), index: spin::Mutex::default() }
+    }
+
+    /// The names of the declaration at `offset`, unless they would pass the limit.
+    pub fn spell(&self, offset: u32, prefix: &str, count: u32) -> Option<SplitTerminator<'_, char>> {
+        /// What keeping a run takes beside its names.
+        const RUN_BYTES: u64 = 16;
         let index = &mut *self.index.lock();
         if !index.places.contains_key(&offset) {
             let longest = prefix.len() as u64 + u64::from(count.max(1).ilog10()) + 1;
-            index.bytes = Some(index.bytes + longest * u64::from(count)).filter(|&bytes| bytes <= MAX_BYTES)?;
-            index.places.insert(offset, self.runs.push((0..count).map(|number| format!("{prefix}{number}")).collect()));
+            let bytes = index.bytes + RUN_BYTES + longest * u64::from(count);
+            index.bytes = Some(bytes).filter(|&bytes| bytes <= self.limit)?;
+            index
+                .places
+                .insert(offset, self.runs.push((0..count).map(|number| format!("{prefix}{number} ")).collect()));
         }
-        Some(&self.runs[index.places[&offset]])
+        Some(self.runs[index.places[&offset]].split_terminator(' '))
     }
 }

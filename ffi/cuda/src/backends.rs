@@ -12,7 +12,7 @@ use crate::settings;
 type Opened = Result<Vec<Arc<dyn Backend>>, String>;
 
 /// The values of `CUTOVER_BACKEND`, the fastest first.
-const NAMES: [&str; 5] = ["hip", "level-zero", "cpu", "interp", "interp-isolated"];
+const NAMES: [&str; 6] = ["hip", "level-zero", "cpu", "interp", "interp-isolated", "remote"];
 const GPUS: [&str; 2] = [NAMES[0], NAMES[1]];
 
 /// The machine's devices, whatever `CUDA_VISIBLE_DEVICES` says. If more are asked for than the backend has, they share
@@ -25,7 +25,7 @@ pub fn open_devices() -> Result<Vec<PhysicalDevice>, String> {
 pub fn open_devices_to_run() -> Result<Vec<PhysicalDevice>, String> {
     #[cfg(feature = "interp")]
     if let Some(checker) = crate::check::interpreter(memory_bytes()) {
-        return devices_of(|| interpreter::start(checker?));
+        return devices_of(|| start_interpreter(checker?));
     }
     open_devices()
 }
@@ -72,7 +72,8 @@ pub fn survey_backends() -> impl Iterator<Item = (&'static str, Result<Propertie
     })
 }
 
-fn open(name: &str) -> Opened {
+/// Starts the backend of some name.
+pub fn open(name: &str) -> Opened {
     match name {
         #[cfg(feature = "hip")]
         // SAFETY: a program's kernels are as trusted as the rest of its code, and the driver keeps the rules of `Backend`.
@@ -90,10 +91,12 @@ fn open(name: &str) -> Opened {
         "interp" => {
             // SAFETY: nothing in this library makes a reference into an allocation, and a program
             // keeps the memory that it registers.
-            interpreter::start(unsafe { cutover_interp::Interpreter::hosted(Arc::new(Linux), memory_bytes()) })
+            start_interpreter(unsafe { cutover_interp::Interpreter::hosted(Arc::new(Linux), memory_bytes()) })
         }
         #[cfg(feature = "interp")]
-        "interp-isolated" => interpreter::start(cutover_interp::Interpreter::isolated(Arc::new(Linux), memory_bytes())),
+        "interp-isolated" => start_interpreter(cutover_interp::Interpreter::isolated(Arc::new(Linux), memory_bytes())),
+        #[cfg(feature = "remote")]
+        "remote" => with_thread(Arc::new(crate::remote::connect()?), "cutover-remote", |remote| remote.run_or_sleep()),
         _ if NAMES.contains(&name) => Err(format!("this build leaves out the backend {name}")),
         _ => Err(format!("the backends are {}", NAMES.join(", "))),
     }
@@ -112,25 +115,22 @@ fn memory_bytes() -> u64 {
 }
 
 #[cfg(feature = "interp")]
-mod interpreter {
-    use std::sync::Arc;
-    use std::thread;
+fn start_interpreter(interpreter: impl Into<Arc<cutover_interp::Interpreter>>) -> Opened {
+    with_thread(interpreter.into(), "cutover-interp", |interpreter| interpreter.run_or_sleep())
+}
 
-    use cutover_interp::Interpreter;
-
-    /// Gives the interpreter a thread, so that kernels run while the program does something else.
-    pub fn start(interpreter: impl Into<Arc<Interpreter>>) -> super::Opened {
-        let interpreter: Arc<Interpreter> = interpreter.into();
-        let worker = interpreter.clone();
-        let run = move || {
-            loop {
-                worker.run_or_sleep();
-            }
-        };
-        thread::Builder::new()
-            .name("cutover-interp".into())
-            .spawn(run)
-            .map_err(|cause| format!("no thread can start: {cause}"))?;
-        Ok(vec![interpreter])
-    }
+/// Gives a backend a thread, so that kernels run while the program does something else.
+#[cfg(any(feature = "interp", feature = "remote"))]
+fn with_thread<B: Backend + 'static>(backend: Arc<B>, name: &str, run_or_sleep: fn(&B)) -> Opened {
+    let worker = backend.clone();
+    let run = move || {
+        loop {
+            run_or_sleep(&worker);
+        }
+    };
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(run)
+        .map_err(|cause| format!("no thread can start: {cause}"))?;
+    Ok(vec![backend])
 }

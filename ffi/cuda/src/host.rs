@@ -25,6 +25,7 @@ thread_local! {
     static IS_SPAWNED: Cell<bool> = const { Cell::new(false) };
 }
 
+/// This process.
 pub struct Linux;
 
 impl Linux {

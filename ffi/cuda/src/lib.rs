@@ -18,6 +18,8 @@ mod host;
 mod log;
 mod pages;
 mod process;
+#[cfg(feature = "remote")]
+mod remote;
 mod settings;
 mod status;
 mod tables;
@@ -28,6 +30,8 @@ pub mod vfs;
 #[doc(hidden)]
 pub use api::{Export, exports, exports_by_topic};
 #[doc(hidden)]
-pub use backends::{open_devices, survey_backends};
+pub use backends::{open as open_backend, open_devices, survey_backends};
+#[doc(hidden)]
+pub use host::Linux;
 #[doc(hidden)]
 pub use settings::config;

@@ -65,6 +65,7 @@ impl Status {
             Error::Fault(FaultKind::Trap(Trap::Assertion)) => Self::ASSERT,
             Error::Fault(FaultKind::Trap(Trap::StackOverflow)) => Self::HARDWARE_STACK_ERROR,
             Error::Fault(FaultKind::Trap(Trap::BadJumpTarget)) => Self::INVALID_PC,
+            Error::Fault(FaultKind::OutOfSteps) => Self::LAUNCH_TIMEOUT,
             Error::Fault(_) => Self::LAUNCH_FAILED,
         }
     }

@@ -5,6 +5,7 @@
 mod checker;
 mod gpu_code;
 mod program;
+mod served;
 mod toolkit;
 
 use std::env;
@@ -19,7 +20,7 @@ use program::Program;
 use toolkit::{RUNTIMES, Runtime};
 
 /// Unless `CUTOVER_TEST_BACKENDS` names others.
-const BACKENDS: &str = "interp,cpu";
+const BACKENDS: &str = "interp,cpu,remote";
 const GPUS: [&str; 2] = ["hip", "level-zero"];
 
 /// Only a program that hangs takes this long.
@@ -37,9 +38,9 @@ fn main() -> Result<std::process::ExitCode> {
     let programs: Vec<_> = Program::all()?.into_iter().map(Arc::new).collect();
     // With programs innermost, tests that run side by side compile different ones.
     for backend in env::var("CUTOVER_TEST_BACKENDS").unwrap_or(BACKENDS.into()).leak().split(',') {
-        // The shared runtimes bring other calls but the same kernels, and only kernels tell a GPU from the others.
-        for runtime in RUNTIMES.iter().filter(|runtime| !(GPUS.contains(&backend) && runtime.name.ends_with("shared")))
-        {
+        // The shared runtimes bring other calls but the same kernels, and only kernels tell these from the others.
+        let has_shared = !GPUS.contains(&backend) && backend != "remote";
+        for runtime in RUNTIMES.iter().filter(|runtime| has_shared || !runtime.name.ends_with("shared")) {
             for program in programs.iter().filter(|program| is_wanted(program, runtime)).cloned() {
                 let name = format!("{}::{}::{backend}", program.name, runtime.name);
                 let test = move || match program.omission(backend) {
@@ -71,6 +72,11 @@ fn is_wanted(program: &Program, runtime: &Runtime) -> bool {
 
 fn check(program: &Program, runtime: &Runtime, backend: &str) -> Result<()> {
     let executable = runtime.build(program)?.executable;
+    let run = |socket: Option<&Path>| run(program, runtime, &executable, backend, socket);
+    if backend == "remote" { served::twice(|socket| run(Some(socket))) } else { run(None) }
+}
+
+fn run(program: &Program, runtime: &Runtime, executable: &Path, backend: &str, socket: Option<&Path>) -> Result<()> {
     let is_gpu = GPUS.contains(&backend);
     let seconds = env::var("CUTOVER_TEST_TIMEOUT").unwrap_or(if is_gpu { GPU_SECONDS } else { SECONDS }.into());
     // A vendor's libraries may be on the path.
@@ -78,7 +84,8 @@ fn check(program: &Program, runtime: &Runtime, backend: &str) -> Result<()> {
     let libraries = [runtime.library_folder()].into_iter().chain(inherited.iter().flat_map(env::split_paths));
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5s", &seconds]).arg(cutover()?);
-    command.args(["run", "--backend", backend, "--"]).arg(&executable);
+    command.args(["run", "--backend", backend]).args(socket.iter().flat_map(|socket| [Path::new("--socket"), socket]));
+    command.arg("--").arg(executable);
     command.env("LD_LIBRARY_PATH", env::join_paths(libraries)?).envs(program.environment());
     let output = command.output().context("cannot start `timeout`")?;
 

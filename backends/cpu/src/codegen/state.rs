@@ -32,7 +32,7 @@ impl State {
         let general = plan.schedule == Schedule::General;
         let mut end = if general { size_of::<WarpHeader>() } else { size_of::<u32>() };
         let mut homes = PrimaryMap::new();
-        for (variable, &ty) in &plan.code.variables {
+        for (variable, &ty) in plan.code.variables.iter() {
             let exchange = offset_of!(WarpHeader, exchange) + variable.index() * size_of::<[u32; LANES as usize]>();
             let shape = plan.variables[variable];
             homes.push(match shape {

@@ -10,6 +10,7 @@ mod streams;
 mod tests;
 
 use alloc::sync::Arc;
+use alloc::vec;
 use alloc::vec::Vec;
 
 pub use signal::{Epoch, Signal};
@@ -112,6 +113,11 @@ impl<L> Queue<L> {
         Ok(())
     }
 
+    pub fn cancel(&self, stream: StreamId) {
+        let _dropped = self.lock().cancel(stream, &*self.host);
+        self.notify();
+    }
+
     pub fn is_idle(&self, stream: StreamId) -> bool {
         let streams = self.lock();
         streams.is_reached(streams.end(stream))
@@ -181,6 +187,9 @@ impl<L> Queue<L> {
         let (entry, _dropped) = match outcome {
             Outcome::Done => (Entry::Over, Vec::new()),
             Outcome::Faulted(fault) => (Entry::Over, streams.fail(claim.stream, fault)),
+            Outcome::Paused(launch) if streams.fault(claim.stream).is_some() => {
+                (Entry::Over, vec![Work::Launch(launch)])
+            }
             Outcome::Paused(launch) => (Entry::Ready(Work::Launch(launch)), Vec::new()),
         };
         streams.replace(claim, entry, &*self.host);
@@ -191,6 +200,14 @@ impl<L> Queue<L> {
     /// Gives the next stream its turn. Returns whether there was anything to run.
     pub fn run_next(&self, run: impl FnOnce(Work<L>) -> Outcome<L>) -> bool {
         self.claim(|_| true).map(|(claim, work)| self.finish(claim, run(work))).is_some()
+    }
+
+    /// The same, or else sleeps until there may be something.
+    pub fn run_or_sleep(&self, run: impl FnOnce(Work<L>) -> Outcome<L>) {
+        let seen = self.epoch();
+        if !self.run_next(run) {
+            self.sleep(seen);
+        }
     }
 
     /// Gives all streams their turns until `mark` is reached, for an executor that pauses long

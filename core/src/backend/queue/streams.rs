@@ -10,7 +10,7 @@ use core::mem;
 use hashbrown::HashMap;
 
 use super::{Claim, Mark, Work};
-use crate::backend::{EventId, Fault, StreamId};
+use crate::backend::{EventId, Fault, FaultKind, StreamId};
 use crate::host::Host;
 
 pub(super) enum Entry<L> {
@@ -200,8 +200,18 @@ impl<L> Streams<L> {
     /// Gives a stream its fault, and returns the work that will now never run.
     pub(super) fn fail(&mut self, id: StreamId, fault: Fault) -> Vec<Work<L>> {
         let Some(stream) = self.streams.get_mut(&id) else { return Vec::new() };
-        stream.fault = Some(fault);
+        stream.fault.get_or_insert(fault);
         stream.entries.iter_mut().filter_map(|entry| entry.take_work(Entry::Over)).collect()
+    }
+
+    /// Fails a stream that has entries. Work that an executor holds is dropped when that pauses.
+    pub(super) fn cancel(&mut self, id: StreamId, host: &dyn Host) -> Vec<Work<L>> {
+        if self.head(id).is_none() {
+            return Vec::new();
+        }
+        let dropped = self.fail(id, Fault { kind: FaultKind::Cancelled, kernel: "(any)".into(), line: None });
+        self.settle(host);
+        dropped
     }
 
     /// Passes every entry that needs no executor.

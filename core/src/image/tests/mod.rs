@@ -200,7 +200,7 @@ fn a_stream_must_give_exactly_its_stated_length() {
 fn a_zstd_bomb_is_refused() {
     // A 128 MiB window, then 2^18 blocks that each repeat one byte 128 Ki times: 32 GiB in all.
     let frame = [&b"\x28\xb5\x2f\xfd\x00\x88"[..], &b"\x02\x00\x10x".repeat(1 << 18), b"\x01\0\0"].concat();
-    assert_eq!(Compression::Zstd.unpack(&frame, 64), None);
+    assert_eq!(Compression::Zstd.unpack(&frame, 64), Ok(None));
 }
 
 #[test]

@@ -126,7 +126,10 @@ impl Folder<'_> {
                 })
             }
             Op::ToGeneric(Space::Shared | Space::Local, offset) if ty == Type::B32 => Some(offset),
-            Op::Binary(kind, a, b) if ty == Type::B32 && self.narrows(wide, NARROWING_DEPTH) => {
+            Op::Binary(kind, a, b)
+                if ty == Type::B32 && *self.narrowings > 0 && self.narrows(wide, NARROWING_DEPTH) =>
+            {
+                *self.narrowings -= 1;
                 let (a, b) = (truncate(self, a), truncate(self, b));
                 Some(self.emit(Op::Binary(kind, a, b), ty))
             }

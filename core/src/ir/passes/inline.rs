@@ -54,9 +54,9 @@ pub fn call_order(module: &Module) -> (Vec<Callee>, SecondaryMap<Callee, bool>) 
 pub fn inline_calls(
     module: &mut Module,
     options: &Options,
-    clean: impl Fn(&mut Function),
+    mut clean: impl FnMut(&mut Function) -> Result<(), Error>,
 ) -> Result<(Procedures, CallLines), Error> {
-    let (order, recursive) = call_order(module);
+    let (root, (order, recursive)) = (module.root(), call_order(module));
     let mut call_counts = SecondaryMap::<Callee, usize>::new();
     for callee in order.iter().flat_map(|&caller| callees(&module.functions[caller])) {
         call_counts[callee] += 1;
@@ -66,29 +66,33 @@ pub fn inline_calls(
     let mut call_lines = CallLines::default();
     for caller in order {
         let function = &mut module.functions[caller];
+        let mut grown = instructions + function.size();
         let mut inliner =
-            Inliner { function, first_slots: HashMap::new(), call_lines: options.checked.then_some(&mut call_lines) };
+            Inliner { function, slots: HashMap::new(), call_lines: options.checked.then_some(&mut call_lines) };
         for block in inliner.function.blocks.keys() {
             // From the end, so that splitting the block moves each instruction once.
             for index in (0..inliner.function.blocks[block].body.len()).rev() {
                 if let Op::Call(callee, _) = *inliner.function.op(inliner.function.blocks[block].body[index])
-                    && let Some(body) = inlinable.get(&callee)
+                    && let Some((body, size)) = inlinable.get(&callee)
                 {
+                    grown += size;
                     inliner.inline(block, index, callee, body);
                 }
-                if instructions + inliner.function.values.len() > options.max_instructions {
+                if grown > options.max_instructions {
                     return Err(Error::TooLarge(options.max_instructions));
                 }
             }
         }
-        clean(function);
+        clean(function)?;
         let size = function.values.len() + CALL_SIZE * callees(function).filter(|&f| !procedures.contains(f)).count();
         let further_copies = if size <= ALWAYS_INLINED { 0 } else { call_counts[caller].saturating_sub(1) };
         let growth = size.saturating_mul(further_copies);
-        let is_procedure = options.procedures && growth > MAX_PROCEDURE_GROWTH && procedures.admit(caller, function);
+        let may_be_procedure = options.procedures && caller != root;
+        let is_procedure = may_be_procedure && growth > MAX_PROCEDURE_GROWTH && procedures.admit(caller, function);
         if call_counts[caller] > 0 && !is_procedure && !recursive[caller] && growth <= growth_left {
             growth_left -= growth;
-            inlinable.insert(caller, core::mem::replace(function, Function::new("")));
+            let size = function.size();
+            inlinable.insert(caller, (core::mem::replace(function, Function::new("")), size));
         } else {
             instructions += size;
         }
@@ -98,8 +102,9 @@ pub fn inline_calls(
 
 struct Inliner<'f> {
     function: &'f mut Function,
-    /// Copies of one callee never run at once, so they share their stack slots.
-    first_slots: HashMap<Callee, usize>,
+    /// Copies of one callee never run at once, so they share their stack slots. Unused ones are left behind, or
+    /// they could double with each level of calls.
+    slots: HashMap<(Callee, Slot), Slot>,
     call_lines: Option<&'f mut CallLines>,
 }
 
@@ -111,17 +116,14 @@ impl Inliner<'_> {
         let mut arguments = Vec::new();
         function.op(call).for_each_operand(|argument| arguments.push(argument));
 
-        let first_slot = *self.first_slots.entry(callee).or_insert_with(|| {
-            body.slots.values().for_each(|&slot| _ = function.slots.push(slot));
-            function.slots.len() - body.slots.len()
-        });
         let blocks: Vec<Block> = body.blocks.keys().collect();
         let (first_copy, call_line) = (function.values.len(), function.values[call].line);
-        let target = Copier::new(body).blocks(function, &blocks, |op| {
-            if let Op::SlotAddress(slot) = op {
-                *slot = Slot::new(first_slot + slot.index());
+        let target = Copier::new(body).blocks(function, &blocks);
+        for copy in function.values.values_mut().skip(first_copy) {
+            if let Op::SlotAddress(slot) = &mut copy.op {
+                *slot = *self.slots.entry((callee, *slot)).or_insert_with(|| function.slots.push(body.slots[*slot]));
             }
-        });
+        }
         if let Some(call_lines) = &mut self.call_lines {
             let instructions = function.values.values_mut().skip(first_copy).map(|value| &mut value.line);
             let ends = function.blocks.values_mut().skip(target.index()).map(|block| &mut block.end_line);

@@ -15,6 +15,7 @@ mod tests;
 
 use cranelift_entity::SecondaryMap;
 
+use super::work::{Budget, Meter};
 use super::{Function, Kernel, Module, Native, Op, Special, Terminator, Type, Value, verify};
 pub(super) use simplify::simplify;
 
@@ -31,6 +32,10 @@ pub struct Options {
     pub max_local_bytes: u32,
     /// The most instructions in a kernel, after inlining.
     pub max_instructions: usize,
+    /// The most work for each of lowering, these passes and the interpreter's, in about instructions passed over.
+    pub max_work: u64,
+    /// The most registers that one function of PTX may use.
+    pub max_registers: usize,
     /// Whether a callee that waits for no other thread may stay a function, in place of many copies.
     pub procedures: bool,
     /// The richer operations that the backend has. Lowering PTX expands the others.
@@ -46,6 +51,8 @@ impl Default for Options {
             stack_bytes: 16 << 10,
             max_local_bytes: 512 << 10,
             max_instructions: 4 << 20,
+            max_work: u64::MAX,
+            max_registers: usize::MAX,
             procedures: false,
             native: &[],
             checked: false,
@@ -70,32 +77,38 @@ pub enum Error {
     TooMuchLocalMemory(u32),
     #[error("the kernel has more than the limit of {0} instructions")]
     TooLarge(usize),
+    #[error("the kernel takes more than the limit of {0} units of compile work")]
+    TooMuchWork(u64),
 }
 
 /// Makes a kernel and its callees ready for a backend.
 pub fn prepare(mut module: Module, options: &Options) -> Result<Kernel, Error> {
     verify::module(&module)?;
+    let budget = &mut Budget::new(options.max_work);
     let (procedures, call_lines) = inline::inline_calls(&mut module, options, |function| {
-        promote::promote(function);
+        promote::promote(function, budget)?;
         simplify(function);
-        lift_memory(function);
+        lift_memory(function, budget)
     })?;
     procedures::place_frames(&mut module, &procedures, options)?;
-    subroutines::flatten(&mut module, &procedures, options)?;
+    subroutines::flatten(&mut module, &procedures, options, budget)?;
     let root = module.root();
     let function = &mut module.functions[root];
     for block in function.blocks.values_mut().filter(|block| block.end == Terminator::Return) {
         block.end = Terminator::Exit;
     }
-    promote::promote(function);
+    promote::promote(function, budget)?;
     procedures::gather(&mut module);
     spaces::eliminate_generic(&mut module);
-    module.functions.values_mut().for_each(simplify);
-    Ok(Kernel { procedures: verify::kernel(&module)?, module, call_lines })
+    for function in module.functions.values_mut() {
+        budget.pass_over(function)?;
+        simplify(function);
+    }
+    Ok(Kernel { procedures: verify::kernel(&module)?, module, call_lines, max_work: options.max_work })
 }
 
 /// Finds the spaces of generic accesses and turns stack slots into values. Each helps the other.
-fn lift_memory(function: &mut Function) {
+fn lift_memory(function: &mut Function, budget: &mut Budget) -> Result<(), Error> {
     for _ in 0..MEMORY_ROUNDS {
         if spaces::resolve_known(function) {
             simplify(function);
@@ -103,13 +116,15 @@ fn lift_memory(function: &mut Function) {
         if !slots::slots_to_variables(function) {
             break;
         }
-        promote::promote(function);
+        promote::promote(function, budget)?;
         simplify(function);
     }
+    Ok(())
 }
 
 impl Kernel {
     /// The same kernel for blocks of one shape only.
+    #[doc(hidden)]
     pub fn specialised(&self, block: [u32; 3]) -> Kernel {
         let mut kernel = self.clone();
         kernel.module.functions.values_mut().for_each(|function| specialise(function, block));

@@ -6,19 +6,30 @@ use cranelift_entity::SecondaryMap;
 
 use super::{Replacements, dead};
 use crate::ir::cfg::Cfg;
+use crate::ir::work::Meter;
 use crate::ir::{Block, Function, Op, Value, Variable};
 
+/// What a new parameter costs beside its arguments, since later passes all carry it.
+const PARAM_UNITS: usize = 4;
+
 /// Removes every variable, and every unreachable block.
-pub fn promote(function: &mut Function) {
-    promote_where(function, |_| true);
+pub(crate) fn promote<M: Meter>(function: &mut Function, meter: &mut M) -> Result<(), M::Spent> {
+    promote_where(function, |_| true, meter)?;
     function.variables.clear();
+    Ok(())
 }
 
 /// Removes the uses of the chosen variables, and every unreachable block.
-pub fn promote_where(function: &mut Function, chosen: impl Fn(Variable) -> bool) {
+pub(crate) fn promote_where<M: Meter>(
+    function: &mut Function,
+    chosen: impl Fn(Variable) -> bool,
+    meter: &mut M,
+) -> Result<(), M::Spent> {
+    meter.pass_over(function)?;
+    meter.steps(function.variables.len() as u64)?;
     *function = function.compacted();
     let cfg = Cfg::new(function);
-    let merges = place_params(function, &cfg, &chosen);
+    let merges = place_params(function, &cfg, &chosen, meter)?;
 
     let mut current = SecondaryMap::<Variable, Option<Value>>::new();
     // What each assignment hid, to bring back on leaving the blocks that it dominates.
@@ -54,18 +65,23 @@ pub fn promote_where(function: &mut Function, chosen: impl Fn(Variable) -> bool)
     }
     replacements.apply(function);
     dead::remove_unused(function);
+    Ok(())
 }
 
 fn read(function: &mut Function, current: Option<Value>, variable: Variable) -> Value {
     current.unwrap_or_else(|| function.constant(function.variables[variable], 0))
 }
 
+/// For each block, the variables that meet there, each with its parameter.
+type Merges = SecondaryMap<Block, Vec<(Variable, Value)>>;
+
 /// Adds a parameter wherever two assignments meet, for the variables that outlive a block.
-fn place_params(
+fn place_params<M: Meter>(
     function: &mut Function,
     cfg: &Cfg,
     chosen: impl Fn(Variable) -> bool,
-) -> SecondaryMap<Block, Vec<(Variable, Value)>> {
+    meter: &mut M,
+) -> Result<Merges, M::Spent> {
     let mut writers = SecondaryMap::<Variable, Vec<Block>>::new();
     let mut readers = SecondaryMap::<Variable, Vec<Block>>::new();
     for &block in cfg.order() {
@@ -78,8 +94,8 @@ fn place_params(
         }
     }
 
-    let frontiers = dominance_frontiers(cfg);
-    let mut merges = SecondaryMap::<Block, Vec<(Variable, Value)>>::new();
+    let frontiers = dominance_frontiers(cfg, meter)?;
+    let mut merges = Merges::new();
     for variable in function.variables.keys().filter(|&variable| chosen(variable)) {
         let mut pending = core::mem::take(&mut writers[variable]);
         // Most PTX registers are assigned once, above all their uses.
@@ -89,8 +105,10 @@ fn place_params(
             continue;
         }
         while let Some(block) = pending.pop() {
+            meter.steps(frontiers[block].len() as u64)?;
             for &join in &frontiers[block] {
                 if merges[join].last().is_none_or(|&(last, _)| last != variable) {
+                    meter.units(PARAM_UNITS + cfg.predecessors(join).len())?;
                     let param = function.add_param(join, function.variables[variable]);
                     merges[join].push((variable, param));
                     pending.push(join);
@@ -98,10 +116,10 @@ fn place_params(
             }
         }
     }
-    merges
+    Ok(merges)
 }
 
-fn dominance_frontiers(cfg: &Cfg) -> SecondaryMap<Block, Vec<Block>> {
+fn dominance_frontiers<M: Meter>(cfg: &Cfg, meter: &mut M) -> Result<SecondaryMap<Block, Vec<Block>>, M::Spent> {
     let mut frontiers = SecondaryMap::<Block, Vec<Block>>::new();
     for &join in cfg.order() {
         for &from in cfg.predecessors(join) {
@@ -110,11 +128,12 @@ fn dominance_frontiers(cfg: &Cfg) -> SecondaryMap<Block, Vec<Block>> {
                 if frontiers[block].last() == Some(&join) {
                     break;
                 }
+                meter.steps(1)?;
                 frontiers[block].push(join);
             }
         }
     }
-    frontiers
+    Ok(frontiers)
 }
 
 /// Makes a block read some of its operands from variables, at its start.

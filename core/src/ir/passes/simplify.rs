@@ -10,15 +10,19 @@ use crate::ir::{Block, Function, Op, Type, Value};
 
 /// Later rounds find almost nothing, and a limit keeps the work linear.
 const ROUNDS: usize = 6;
+/// Each of these takes parameters out of one more level of loops.
+const PARAM_ROUNDS: usize = 16;
+const SPARE_NARROWINGS: usize = 256;
 
 /// Simplifies a function, and drops its unreachable blocks and unused values.
 pub fn simplify(function: &mut Function) {
     *function = function.compacted();
+    let narrowings = &mut (function.values.len() + SPARE_NARROWINGS);
     for _ in 0..ROUNDS {
         let size = |function: &Function| (function.blocks.len(), function.values.len());
         let before = size(function);
         remove_trivial_params(function);
-        fold_instructions(function);
+        fold_instructions(function, narrowings);
         dead::remove_unused(function);
         branches::straighten(function);
         *function = function.compacted();
@@ -32,8 +36,8 @@ pub fn simplify(function: &mut Function) {
 fn remove_trivial_params(function: &mut Function) {
     let incoming = dead::incoming_values(function);
     let mut replacements = Replacements::default();
-    let mut changed = true;
-    while core::mem::take(&mut changed) {
+    for _ in 0..PARAM_ROUNDS {
+        let mut changed = false;
         for &param in function.blocks.values().flat_map(|block| &block.params) {
             let mut sources = incoming[param].iter().map(|&value| replacements.resolve(value)).filter(|&v| v != param);
             if replacements.resolve(param) == param
@@ -44,15 +48,19 @@ fn remove_trivial_params(function: &mut Function) {
                 changed = true;
             }
         }
+        if !changed {
+            break;
+        }
     }
     dead::retain_params(function, |param| replacements.resolve(param) == param);
     replacements.apply(function);
 }
 
-fn fold_instructions(function: &mut Function) {
+fn fold_instructions(function: &mut Function, narrowings: &mut usize) {
     let cfg = Cfg::new(function);
     let mut replacements = Replacements::default();
-    let mut folder = Folder { block: function.entry(), function, cfg: &cfg, known: HashMap::new(), line: 0, depth: 0 };
+    let mut folder =
+        Folder { block: function.entry(), function, cfg: &cfg, known: HashMap::new(), line: 0, depth: 0, narrowings };
     for block in cfg.dominator_preorder() {
         folder.block = block;
         let body: Vec<Value> = core::mem::take(&mut folder.function.blocks[block].body);
@@ -69,6 +77,8 @@ fn fold_instructions(function: &mut Function) {
 /// Appends instructions in their simplest form. The rules are in `fold`.
 pub(super) struct Folder<'a> {
     pub function: &'a mut Function,
+    /// How many more operations may be copied in a narrower type. Each truncation could copy a whole tree.
+    pub narrowings: &'a mut usize,
     cfg: &'a Cfg,
     /// The latest place of each pure instruction. Blocks come in the dominator tree's preorder, so
     /// one that does not dominate the present block will dominate no later one.

@@ -20,14 +20,18 @@ bitflags::bitflags! {
     }
 }
 
+/// Each round follows addresses along one more edge that leads back. After so many, any may point anywhere.
+const ORIGIN_ROUNDS: usize = 64;
+
 const WINDOWS: [(Origins, Space); 2] = [(Origins::SHARED, Space::Shared), (Origins::LOCAL, Space::Local)];
 
 fn origins(function: &Function) -> SecondaryMap<Value, Origins> {
     let incoming = dead::incoming_values(function);
     let mut origins = SecondaryMap::<Value, Origins>::new();
-    let mut changed = true;
-    while core::mem::take(&mut changed) {
-        for value in function.values.keys().filter(|&value| function.ty(value) == Type::B64) {
+    let wide = || function.values.keys().filter(|&value| function.ty(value) == Type::B64);
+    for _ in 0..ORIGIN_ROUNDS {
+        let mut changed = false;
+        for value in wide() {
             let found = match *function.op(value) {
                 Op::Param if !incoming[value].is_empty() => incoming[value].iter().map(|&from| origins[from]).collect(),
                 _ => origins_of_result(function, value, |operand| origins[operand]),
@@ -35,7 +39,11 @@ fn origins(function: &Function) -> SecondaryMap<Value, Origins> {
             changed |= !origins[value].contains(found);
             origins[value] |= found;
         }
+        if !changed {
+            return origins;
+        }
     }
+    wide().for_each(|value| origins[value] = Origins::all());
     origins
 }
 

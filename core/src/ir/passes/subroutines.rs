@@ -13,12 +13,15 @@ use super::{Error, Options, inline, slots};
 use crate::ir::cfg::Cfg;
 use crate::ir::copy::Copier;
 use crate::ir::procedure::Procedures;
+use crate::ir::work::{Budget, Meter};
 use crate::ir::{
     Access, Binary, Block, Builder, Callee, Compare, Edge, Function, Module, Op, Slot, SlotData, Space, Terminator,
     Trap, Type, Value, Variable, liveness,
 };
 
 const CALL_NUMBER_BYTES: u64 = 4;
+/// The instructions that keep one value across one call.
+const SAVE_UNITS: usize = 8;
 
 /// A callee's place in the flattened function.
 #[derive(Clone)]
@@ -33,12 +36,17 @@ struct Subroutine {
 
 /// Leaves the kernel with no stack slot and no call but of procedures, and sets the module's local
 /// memory size.
-pub fn flatten(module: &mut Module, procedures: &Procedures, options: &Options) -> Result<(), Error> {
+pub(super) fn flatten(
+    module: &mut Module,
+    procedures: &Procedures,
+    options: &Options,
+    budget: &mut Budget,
+) -> Result<(), Error> {
     let (mut order, _) = inline::call_order(module);
     order.retain(|&callee| !procedures.contains(callee));
     let callees = &order[..order.len() - 1];
     for &caller in &order {
-        save_across_calls(&mut module.functions[caller], procedures);
+        save_across_calls(&mut module.functions[caller], procedures, budget)?;
     }
     let mut kernel = module.functions[module.root()].clone();
     let kernel_frame = slots::lay_out(&kernel, module.local_bytes.into());
@@ -77,7 +85,7 @@ pub fn flatten(module: &mut Module, procedures: &Procedures, options: &Options) 
 }
 
 /// Makes each call end its block, with no value outliving it except in a stack slot.
-fn save_across_calls(function: &mut Function, procedures: &Procedures) {
+fn save_across_calls(function: &mut Function, procedures: &Procedures, budget: &mut Budget) -> Result<(), Error> {
     let is_jump = |op: &Op| matches!(*op, Op::Call(callee, _) if !procedures.contains(callee));
     let mut calls = SecondaryMap::<Block, Option<Block>>::new();
     for block in function.blocks.keys() {
@@ -93,10 +101,11 @@ fn save_across_calls(function: &mut Function, procedures: &Procedures) {
         }
     }
     if calls.is_empty() {
-        return;
+        return Ok(());
     }
 
-    let live = liveness::live_in(function, &Cfg::new(function), |block| calls[block].is_some());
+    let live = liveness::live_in(function, &Cfg::new(function), |block| calls[block].is_some(), budget)?;
+    budget.units(live.values().map(Vec::len).sum::<usize>().saturating_mul(SAVE_UNITS))?;
     let homes = liveness::homes(function);
     let mut saved = SecondaryMap::<Value, Option<(Variable, Slot)>>::new();
     for &value in live.values().flatten() {
@@ -131,7 +140,7 @@ fn save_across_calls(function: &mut Function, procedures: &Procedures) {
         }
         function.blocks[block].body.extend(call);
     }
-    promote(function);
+    promote(function, budget)
 }
 
 struct Flattener {
@@ -144,7 +153,7 @@ struct Flattener {
 impl Flattener {
     fn append(&mut self, function: &Function, frame: &slots::Frame, align: u64) -> Subroutine {
         let blocks: Vec<Block> = function.blocks.keys().collect();
-        let entry = Copier::new(function).blocks(&mut self.kernel, &blocks, |_| {});
+        let entry = Copier::new(function).blocks(&mut self.kernel, &blocks);
         let exit = self.kernel.add_block();
         for block in (entry.index()..exit.index()).map(Block::new) {
             let mut builder = Builder::new(&mut self.kernel, block);

@@ -11,17 +11,20 @@ use crate::ir::cfg::Cfg;
 use crate::ir::copy::Copier;
 use crate::ir::loops::Loops;
 use crate::ir::passes::simplify;
-use crate::ir::{Binary, Block, Builder, Edge, Function, Op, Point, Terminator, Type, Value, Variable, liveness};
+use crate::ir::work::Meter;
+use crate::ir::{Binary, Block, Builder, Edge, Function, Op, Point, Terminator, Value, Variable, Variables, liveness};
 
 /// The most instructions that are run again in place of saving their result.
 const MAX_RECOMPUTED: u32 = 24;
+/// What even an empty region costs.
+const REGION_UNITS: usize = 16;
 
 /// Cuts a function at the given points, and at those that they imply.
-pub fn extract(function: &Function, mut waits: Waits) -> Resumable {
+pub(super) fn extract<M: Meter>(function: &Function, mut waits: Waits, meter: &mut M) -> Result<Resumable, M::Spent> {
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg);
     let region_of = assign_regions(&cfg, &loops, &mut waits);
-    let live = liveness::live_in(function, &cfg, |block| waits[block].is_some());
+    let live = liveness::live_in(function, &cfg, |block| waits[block].is_some(), meter)?;
     let recomputed = recomputed_values(function, &cfg);
 
     let mut plan = Plan {
@@ -45,9 +48,10 @@ pub fn extract(function: &Function, mut waits: Waits) -> Resumable {
             members[point].1.push(block);
         }
     }
-    let regions =
-        members.iter().map(|(point, (wait, blocks))| Region { wait: *wait, function: plan.region(point, blocks) });
-    Resumable { regions: regions.collect(), variables: plan.variables.clone() }
+    let regions = members
+        .iter()
+        .map(|(point, (wait, blocks))| Ok(Region { wait: *wait, function: plan.region(point, blocks, meter)? }));
+    Ok(Resumable { regions: regions.collect::<Result<_, _>>()?, variables: plan.variables.clone() })
 }
 
 /// The values that are cheap integer arithmetic on the thread's place and the launch's arguments.
@@ -79,11 +83,13 @@ struct Plan<'f> {
     live: SecondaryMap<Block, Vec<Value>>,
     points: SecondaryMap<Block, Option<Point>>,
     variable_of: SecondaryMap<Value, Option<Variable>>,
-    variables: PrimaryMap<Variable, Type>,
+    variables: Variables,
 }
 
 impl Plan<'_> {
-    fn region(&self, point: Point, blocks: &[Block]) -> Function {
+    fn region<M: Meter>(&self, point: Point, blocks: &[Block], meter: &mut M) -> Result<Function, M::Spent> {
+        meter.units(REGION_UNITS)?;
+        meter.steps(self.function.name.len() as u64)?;
         let start = blocks[0];
         let mut region = Function::new(format!("{}.{point}", self.function.name));
         region.variables = self.variables.clone();
@@ -110,16 +116,20 @@ impl Plan<'_> {
                 });
             }
         }
-        let target = copier.blocks(&mut region, blocks, |_| {});
+        let target = copier.blocks(&mut region, blocks);
         region.blocks[entry].end = Terminator::Jump(Edge { target, arguments });
         for (target, next, line) in yields {
+            meter.steps(self.live[target].len() as u64)?;
+            let before = region.values.len();
             let mut builder = Builder { function: &mut region, block: copier.blocks[&target], line };
             self.save(&mut builder, &copier, start, target);
             builder.end(Terminator::Yield(next));
+            meter.units(region.values.len() - before)?;
         }
 
+        meter.pass_over(&region)?;
         simplify(&mut region);
-        normalise::normalised(region)
+        normalise::normalised(region, meter)
     }
 
     /// Makes a value from before the region available in its entry block.
@@ -147,7 +157,7 @@ impl Plan<'_> {
             let made_here = self.homes[value].is_some_and(|home| self.region_of[home] == Some(start));
             if let Some(variable) = self.variable_of[value]
                 && made_here
-                && !self.function.blocks[start].params.contains(&value)
+                && !(self.homes[value] == Some(start) && *self.function.op(value) == Op::Param)
             {
                 builder.set(variable, copier.values[&value]);
             }

@@ -18,7 +18,8 @@ mod points;
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 
-use super::{Function, Kernel, Point, Type, Variable};
+use super::work::{Budget, Meter, Unmetered};
+use super::{Error, Function, Kernel, Point, Type, Variable, Variables};
 pub(super) use normalise::normalised;
 use points::Waits;
 
@@ -73,28 +74,39 @@ pub struct Region {
 pub struct Resumable {
     pub regions: PrimaryMap<Point, Region>,
     /// The variables that all regions share.
-    pub variables: PrimaryMap<Variable, Type>,
+    pub variables: Variables,
 }
 
 impl Resumable {
     /// The general path, right for any kernel: threads yield at barriers, at warp operations, in
     /// loops that may wait for another thread, and in cycles that have several entries.
     pub fn general(kernel: &Kernel) -> Self {
+        let Ok(code) = Self::metered(kernel, &mut Unmetered);
+        code
+    }
+
+    /// The same, unless that takes more work than the kernel was allowed.
+    pub fn general_within_limit(kernel: &Kernel) -> Result<Self, Error> {
+        Self::metered(kernel, &mut Budget::new(kernel.max_work))
+    }
+
+    fn metered<M: Meter>(kernel: &Kernel, meter: &mut M) -> Result<Self, M::Spent> {
         let (mut function, mut waits) = start(kernel);
-        points::cut_cycles(&mut function, &kernel.procedures, &mut waits);
+        points::cut_cycles(&mut function, &kernel.procedures, &mut waits, meter)?;
         points::cut_at_waits(&mut function, true, &mut waits);
-        extract::extract(&function, waits)
+        extract::extract(&function, waits, meter)
     }
 
     /// Loop fission: threads yield only at barriers, and warp operations stay in the regions.
     /// `None` if the kernel has a cycle in which they must yield too.
     pub(super) fn at_barriers(kernel: &Kernel) -> Option<Self> {
         let (mut function, mut waits) = start(kernel);
-        if points::cut_cycles(&mut function, &kernel.procedures, &mut waits) {
+        let Ok(has_cuts) = points::cut_cycles(&mut function, &kernel.procedures, &mut waits, &mut Unmetered);
+        if has_cuts {
             return None;
         }
         points::cut_at_waits(&mut function, false, &mut waits);
-        Some(extract::extract(&function, waits))
+        extract::extract(&function, waits, &mut Unmetered).ok()
     }
 }
 

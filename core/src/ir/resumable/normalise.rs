@@ -7,13 +7,14 @@ use cranelift_entity::SecondaryMap;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::ir::passes::promote::{promote_where, read_from_variables};
+use crate::ir::work::Meter;
 use crate::ir::{Block, Edge, Function, Op, Terminator, Type, Value, Variable, liveness};
 
 /// A function with no cycle of several entries, in the form of a region.
-pub fn normalised(mut function: Function) -> Function {
+pub(crate) fn normalised<M: Meter>(mut function: Function, meter: &mut M) -> Result<Function, M::Spent> {
     merge_loop_edges(&mut function);
-    close_loops(&mut function);
-    function.reordered(Loops::new(&Cfg::new(&function)).order())
+    close_loops(&mut function, meter)?;
+    Ok(function.reordered(Loops::new(&Cfg::new(&function)).order()))
 }
 
 /// Gives each edge to a bare exit its own block, so that leaving threads are no join.
@@ -51,7 +52,7 @@ pub fn merge_loop_edges(function: &mut Function) {
 
 /// Gives each edge out of a loop its own block, and passes through its parameters every value that
 /// is used after the loop. Lanes that leave at different times then keep different values.
-fn close_loops(function: &mut Function) {
+fn close_loops<M: Meter>(function: &mut Function, meter: &mut M) -> Result<(), M::Spent> {
     let loops = Loops::new(&Cfg::new(function));
     for &block in loops.order() {
         let Some(header) = loops.around(block).next() else { continue };
@@ -61,24 +62,22 @@ fn close_loops(function: &mut Function) {
             }
         }
     }
-    let deepest = loops.headers().map(|header| loops.around(header).count()).max().unwrap_or(0);
-    for depth in (1..=deepest).rev() {
-        close_loops_at(function, depth);
-    }
+    let deepest = loops.headers().map(|header| loops.depth(header)).max().unwrap_or(0);
+    (1..=deepest).rev().try_for_each(|depth| close_loops_at(function, depth, meter))
 }
 
-fn close_loops_at(function: &mut Function, depth: usize) {
+fn close_loops_at<M: Meter>(function: &mut Function, depth: usize, meter: &mut M) -> Result<(), M::Spent> {
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg);
     let homes = liveness::homes(function);
     let mut loop_of = SecondaryMap::<Block, Option<Block>>::new();
-    let headers: Vec<Block> = loops.headers().filter(|&header| loops.around(header).count() == depth).collect();
+    let headers: Vec<Block> = loops.headers().filter(|&header| loops.depth(header) == depth).collect();
     for &header in &headers {
         loops.body(header).iter().for_each(|&block| loop_of[block] = Some(header));
     }
     let left_loop = |value: Value, user: Block| loop_of[homes[value]?].filter(|&header| loop_of[user] != Some(header));
 
-    let first_new = function.variables.next_key();
+    let (first_new, own_variables) = (function.variables.next_key(), function.variables.clone());
     let mut variables = SecondaryMap::<Value, Option<Variable>>::new();
     let mut results = SecondaryMap::<Block, Vec<(Value, Variable)>>::new();
     for &block in loops.order() {
@@ -86,7 +85,8 @@ fn close_loops_at(function: &mut Function, depth: usize) {
         function.for_each_use(block, |value| used.extend(left_loop(value, block).map(|header| (value, header))));
         for (value, header) in used {
             if variables[value].is_none() {
-                let variable = function.variables.push(function.ty(value));
+                let ty = function.ty(value);
+                let variable = function.variables.push(ty);
                 variables[value] = Some(variable);
                 results[header].push((value, variable));
             }
@@ -96,16 +96,19 @@ fn close_loops_at(function: &mut Function, depth: usize) {
     for header in headers {
         for (source, index) in loops.exits(function, header) {
             let exit = function.blocks[source].end.edges()[index].target;
+            meter.units(3 * results[header].len())?;
+            let mut sets = Vec::new();
             for &(value, variable) in &results[header] {
                 if homes[value].is_some_and(|home| cfg.dominates(home, source)) {
                     function.blocks[source].end.edges_mut()[index].arguments.push(value);
                     let param = function.add_param(exit, function.ty(value));
-                    let set = function.add_value(Op::Set(variable, param), Type::Void, 0);
-                    function.blocks[exit].body.insert(0, set);
+                    sets.push(function.add_value(Op::Set(variable, param), Type::Void, 0));
                 }
             }
+            function.blocks[exit].body.splice(0..0, sets);
         }
     }
-    promote_where(function, |variable| variable >= first_new);
-    function.variables = function.variables.values().copied().take(first_new.as_u32() as usize).collect();
+    promote_where(function, |variable| variable >= first_new, meter)?;
+    function.variables = own_variables;
+    Ok(())
 }

@@ -8,6 +8,7 @@ use super::{Exchange, Wait, WarpOp};
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::ir::procedure::Procedures;
+use crate::ir::work::Meter;
 use crate::ir::{Block, Builder, Function, Op, Space, Terminator, Type, Value};
 
 /// What threads wait for at each block that is a resume point.
@@ -46,14 +47,19 @@ pub fn cut_at_waits(function: &mut Function, warp_ops: bool, waits: &mut Waits) 
 
 /// Adds a point on each edge that closes a cycle with several entries, or a loop that may wait for
 /// another thread. Returns whether there was one.
-pub fn cut_cycles(function: &mut Function, procedures: &Procedures, waits: &mut Waits) -> bool {
+pub(super) fn cut_cycles<M: Meter>(
+    function: &mut Function,
+    procedures: &Procedures,
+    waits: &mut Waits,
+    meter: &mut M,
+) -> Result<bool, M::Spent> {
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg);
     let mut cuts = Vec::new();
     for &block in cfg.order() {
         for (index, target) in function.successors(block).enumerate() {
             if cfg.retreats(block, target)
-                && (!cfg.dominates(target, block) || polls(function, procedures, loops.body(target)))
+                && (!cfg.dominates(target, block) || polls(function, procedures, loops.body(target), meter)?)
             {
                 cuts.push((block, index));
             }
@@ -62,17 +68,26 @@ pub fn cut_cycles(function: &mut Function, procedures: &Procedures, waits: &mut 
     for &(block, index) in &cuts {
         waits[function.split_edge(block, index)] = Some(Wait::Poll);
     }
-    !cuts.is_empty()
+    Ok(!cuts.is_empty())
 }
 
 /// Whether a branch of a loop depends on an atomic or volatile read in it. In a loop with a
 /// fence every read counts, since that makes a GPU read it afresh and programs wait so.
-fn polls(function: &Function, procedures: &Procedures, body: &[Block]) -> bool {
+fn polls<M: Meter>(
+    function: &Function,
+    procedures: &Procedures,
+    body: &[Block],
+    meter: &mut M,
+) -> Result<bool, M::Spent> {
+    let mut steps = body.len() as u64;
+    body.iter().for_each(|&block| function.for_each_use(block, |_| steps += 1));
+    steps += body.iter().map(|&block| function.blocks[block].body.len() as u64).sum::<u64>();
     let mut instructions = body.iter().flat_map(|&block| &function.blocks[block].body);
     let fenced = instructions.any(|&value| matches!(function.op(value), Op::Fence(..)));
     let mut observed = hashbrown::HashSet::new();
     let mut spaces_written: Vec<Space> = Vec::new();
     loop {
+        meter.steps(steps)?;
         let before = (observed.len(), spaces_written.len());
         for block in body.iter().map(|&block| &function.blocks[block]) {
             for &value in &block.body {
@@ -95,7 +110,7 @@ fn polls(function: &Function, procedures: &Procedures, body: &[Block]) -> bool {
                 }
             }
             if matches!(block.end, Terminator::Branch(condition, _) if observed.contains(&condition)) {
-                return true;
+                return Ok(true);
             }
             for edge in block.end.edges() {
                 for (&param, argument) in function.blocks[edge.target].params.iter().zip(&edge.arguments) {
@@ -106,7 +121,7 @@ fn polls(function: &Function, procedures: &Procedures, body: &[Block]) -> bool {
             }
         }
         if before == (observed.len(), spaces_written.len()) {
-            return false;
+            return Ok(false);
         }
     }
 }

@@ -25,6 +25,7 @@ use super::Kernel;
 use super::passes::{promote::promote, simplify};
 use super::resumable::Resumable;
 use super::warp;
+use super::work::Unmetered;
 
 /// How GPUs differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +59,7 @@ impl Program {
             let code = variables::shared_out(Resumable::general(&kernel));
             layout.rounds = schedule::needs_rounds(&code);
             kernel.module.functions[root] = schedule::function(kernel.name(), &code, layout);
-            promote(&mut kernel.module.functions[root]);
+            let Ok(()) = promote(&mut kernel.module.functions[root], &mut Unmetered);
         }
         for (callee, function) in &mut kernel.module.functions {
             hidden::use_hidden_params(function, layout, callee == root);

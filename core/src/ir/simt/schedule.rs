@@ -205,7 +205,7 @@ impl<'e> Warp<'e> {
         let region = &self.code.regions[point].function;
         let blocks: Vec<Block> = region.blocks.keys().collect();
         let mut copier = Copier::new(region);
-        self.emit.jump(self.emit.build(|builder| copier.blocks(builder.function, &blocks, |_| {})));
+        self.emit.jump(self.emit.build(|builder| copier.blocks(builder.function, &blocks)));
         for (block, data) in &region.blocks {
             self.emit.move_to(copier.blocks[&block]);
             self.emit.set_line(if matches!(data.end, Terminator::Trap(_)) { 0 } else { data.end_line });

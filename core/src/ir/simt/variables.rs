@@ -3,18 +3,18 @@
 
 use alloc::vec::Vec;
 
-use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::ir::resumable::{Exchange, Resumable};
-use crate::ir::{Op, Point, Terminator, Type, Variable};
+use crate::ir::{Op, Point, Terminator, Variable, Variables};
 
 /// The same code with fewer variables. The [`Exchange`] variables keep their numbers.
 pub fn shared_out(mut code: Resumable) -> Resumable {
     let live = live_points(&code);
-    let mut variables: PrimaryMap<Variable, Type> = PrimaryMap::new();
+    let mut variables = Variables::default();
     let mut taken = SecondaryMap::<Variable, EntitySet<Point>>::new();
     let mut renamed = SecondaryMap::<Variable, Option<Variable>>::new();
-    for (variable, &ty) in &code.variables {
+    for (variable, &ty) in code.variables.iter() {
         let fits = |other: &Variable| {
             !is_exchange(*other)
                 && variables[*other] == ty

@@ -30,12 +30,20 @@ pub(super) struct Line<'t> {
     pub tokens: Vec<Token<'t>>,
 }
 
-pub(super) fn lines(text: &str) -> Result<Vec<Line<'_>>, Error> {
-    let mut lines = Vec::new();
+/// What a line counts for beside its tokens.
+const LINE_TOKENS: u64 = 4;
+
+pub(super) fn lines(text: &str, max_tokens: u64) -> Result<Vec<Line<'_>>, Error> {
+    let (mut lines, mut counted) = (Vec::new(), 0);
     for (number, text) in (1..).zip(text.lines()) {
-        let tokens: Vec<_> = Token::lexer(text)
-            .collect::<Result<_, _>>()
-            .map_err(|()| Error { line: number, message: "unexpected character".into() })?;
+        let (mut tokens, error) = (Vec::new(), |message| Error { line: number, message });
+        for token in Token::lexer(text) {
+            counted += if tokens.is_empty() { 1 + LINE_TOKENS } else { 1 };
+            if counted > max_tokens {
+                return Err(error(format!("the IR takes more than the limit of {max_tokens} units of compile work")));
+            }
+            tokens.push(token.map_err(|()| error("unexpected character".into()))?);
+        }
         if !tokens.is_empty() {
             lines.push(Line { number, tokens });
         }

@@ -32,7 +32,7 @@ mod printer;
 #[cfg(test)]
 mod tests;
 
-pub use parser::{Error, parse};
+pub use parser::{Error, parse, parse_within};
 
 use super::{Function, Op, Type};
 

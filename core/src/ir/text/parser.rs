@@ -24,7 +24,12 @@ pub struct Error {
 
 /// Reads a module.
 pub fn parse(text: &str) -> Result<Module, Error> {
-    let lines = lexer::lines(text)?;
+    parse_within(text, u64::MAX)
+}
+
+/// The same, unless it has more than so many tokens. Each takes some dozens of bytes.
+pub fn parse_within(text: &str, max_tokens: u64) -> Result<Module, Error> {
+    let lines = lexer::lines(text, max_tokens)?;
     let mut module = Module::default();
     let mut rest = &lines[..];
     if let Some(first) = rest.split_off_first().filter(|line| line.tokens[0] == Token::Word("module")) {
@@ -47,8 +52,10 @@ pub fn parse(text: &str) -> Result<Module, Error> {
             _ => return Err(header.error("the function has no closing `}`")),
         }
     }
+    // Of functions with one name, the first counts.
+    let callees = names.iter().enumerate().rev().map(|(index, name)| (name.as_str(), Callee::new(index))).collect();
     for (name, body) in names.iter().zip(bodies) {
-        module.functions.push(FunctionParser::new(name, &names).read(body)?);
+        module.functions.push(FunctionParser::new(name, &callees).read(body)?);
     }
     Ok(module)
 }
@@ -93,7 +100,7 @@ enum Operand<'t> {
 
 struct FunctionParser<'t> {
     function: Function,
-    callees: &'t [String],
+    callees: &'t HashMap<&'t str, Callee>,
     values: Names<'t, Value>,
     blocks: Names<'t, Block>,
     variables: Names<'t, Variable>,
@@ -101,7 +108,7 @@ struct FunctionParser<'t> {
 }
 
 impl<'t> FunctionParser<'t> {
-    fn new(name: &str, callees: &'t [String]) -> Self {
+    fn new(name: &str, callees: &'t HashMap<&'t str, Callee>) -> Self {
         Self {
             function: Function::new(name),
             callees,
@@ -240,8 +247,10 @@ impl<'t> FunctionParser<'t> {
             return cursor.word_as("a function", |word| numbered(word, "fn"));
         }
         let name = cursor.quoted()?;
-        let position = self.callees.iter().position(|callee| *callee == name);
-        position.map(Callee::new).ok_or_else(|| cursor.error(format_args!("no function is named {name:?}")))
+        self.callees
+            .get(name.as_str())
+            .copied()
+            .ok_or_else(|| cursor.error(format_args!("no function is named {name:?}")))
     }
 
     fn operand(&self, cursor: &mut Cursor<'_, 't>) -> Result<Operand<'t>, Error> {
@@ -323,8 +332,9 @@ fn literal(text: &str, ty: Type) -> Option<u64> {
 }
 
 fn operation_of(mnemonic: &str) -> Option<Op> {
+    const MAX_WORDS: usize = 5;
     let hole = Value::reserved_value();
-    let words: Vec<&str> = mnemonic.split('.').collect();
+    let words: Vec<&str> = mnemonic.splitn(MAX_WORDS + 1, '.').collect();
     Some(match words[..] {
         ["fma"] => Op::Fma(hole, hole, hole),
         ["native", op] => Native::from_word(op).map(|op| Op::Native(op, alloc::vec![hole; op.arity()]))?,

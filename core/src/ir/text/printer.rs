@@ -44,7 +44,7 @@ impl Display for Function {
             }
         }
         f.write_str("\" {\n")?;
-        for (variable, ty) in &self.variables {
+        for (variable, ty) in self.variables.iter() {
             writeln!(f, "  variable {variable}: {ty}")?;
         }
         for (slot, data) in &self.slots {

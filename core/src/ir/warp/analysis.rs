@@ -12,6 +12,7 @@ use super::shape::{Fact, Geometry, Shape, Spread};
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::ir::resumable::{Resumable, normalised};
+use crate::ir::work::Unmetered;
 use crate::ir::{Block, Callee, Function, Kernel, Op, Point, Terminator, Type, Value, Variable};
 
 /// The analysis of one region.
@@ -190,7 +191,7 @@ pub(super) fn analyse_procedures(
     let mut procedures = BTreeMap::new();
     for (callee, function) in kernel.procedures() {
         let Some(arguments) = calls.0.remove(&callee) else { continue };
-        let function = normalised(function.clone());
+        let Ok(function) = normalised(function.clone(), &mut Unmetered);
         let mut shapes = RegionShapes::new(&function, geometry);
         for (&param, fact) in function.blocks[function.entry()].params.iter().zip(arguments) {
             shapes.facts[param] = fact;

@@ -41,8 +41,9 @@ pub struct Body<'a> {
 pub fn lower(program: &Program, links: &mut Links, id: FunctionId) -> core::result::Result<Function, Failure> {
     let routine = &program.routines[id];
     let unit = &program.units[routine.unit];
-    let definition = routine.definition.expect("only functions with a body are queued");
-    let function = unit.source.function(definition).map_err(|diagnostic| Failure { diagnostic, invalid: true })?;
+    let definition = routine.definition.ok_or_else(|| unit.source.error(Span::START, "a function has no body"));
+    let function = definition.and_then(|definition| unit.source.function(definition));
+    let function = function.map_err(|diagnostic| Failure { diagnostic, invalid: true })?;
 
     let emit = Emitter::new(function.name);
     Body {
@@ -73,7 +74,7 @@ impl<'a> Body<'a> {
         let mut returned = Vec::new();
         let mut parameter_end = 0;
         for (index, formal) in signature.results.iter().chain(&signature.parameters).enumerate() {
-            let bound = self.bind_formal(formal, &mut parameter_end);
+            let bound = self.links.check_size(emit).and_then(|()| self.bind_formal(formal, &mut parameter_end));
             match bound.map_err(|error| self.blame(error, formal.span, formal.name))? {
                 Some(result) if index < signature.results.len() => returned.push(result),
                 Some((register, address)) => self.load_register(register, address),
@@ -99,7 +100,7 @@ impl<'a> Body<'a> {
         emit.move_to(entry);
         self.copy_parameters();
         emit.jump(start);
-        Ok(())
+        self.links.check_size(emit).map_err(|error| self.blame(error, function.span, function.name))
     }
 
     /// Binds a parameter or result. One in a register comes back with the address that it is passed at.
@@ -137,7 +138,8 @@ impl<'a> Body<'a> {
                 Statement::CallPrototype(label, signature) => (*label, Binding::CallPrototype(signature)),
                 _ => continue,
             };
-            self.scopes.bind(name, binding).map_err(|error| self.blame(error, span, name))?;
+            let bound = self.links.check_size(self.emit).and_then(|()| self.scopes.bind(name, binding));
+            bound.map_err(|error| self.blame(error, span, name))?;
         }
         for statement in statements {
             match statement {

@@ -11,6 +11,7 @@ use super::error::{Result, invalid, unsupported};
 use super::reserved::Needs;
 use crate::check::{Element, GUARD_BYTES, Variable};
 use crate::ir::emit::{Bits, Emitter};
+use crate::ir::work::{Budget, Meter};
 use crate::ir::{Access, Binary, Callee, Function, Module, Native, Op, Options, Space, Type, Value};
 use crate::ptx::program::{FunctionId, Layout, Place};
 use crate::ptx::{Annotations, Hidden, Lowered, Program, Span};
@@ -21,9 +22,6 @@ const DYNAMIC_SHARED_ALIGN: u32 = 16;
 /// More than any device has. It keeps offsets and their padding inside 32 bits.
 const MAX_SHARED_BYTES: u32 = 1 << 30;
 
-/// The most values and blocks in a kernel. A few jump tables or indirect calls can make very many.
-const MAX_SIZE: usize = 1 << 23;
-
 /// Everything that a kernel has reached so far.
 pub struct Links {
     /// Functions are lowered in this order, so `functions` is a prefix of it. An expansion has no id.
@@ -33,8 +31,12 @@ pub struct Links {
     /// The expansions whose turn to join `functions` has not come.
     expanded: HashMap<Callee, Function>,
     functions: PrimaryMap<Callee, Function>,
-    /// The values and blocks in `functions`.
+    /// The values, blocks and slots in `functions`.
     size: usize,
+    /// The most of those. A few jump tables or indirect calls can make very many.
+    max_size: usize,
+    max_registers: usize,
+    budget: Budget,
     /// False when one function is only being checked.
     follows_pointers: bool,
     /// The size of the kernel's own parameters.
@@ -69,6 +71,10 @@ impl Links {
             expanded: HashMap::new(),
             functions: PrimaryMap::new(),
             size: 0,
+            // The passes remove about half.
+            max_size: options.max_instructions.saturating_mul(2),
+            max_registers: options.max_registers,
+            budget: Budget::new(options.max_work),
             follows_pointers: true,
             parameter_bytes,
             native: options.native,
@@ -138,10 +144,20 @@ impl Links {
 
     /// Refuses a kernel that has grown too large with the function that is being lowered.
     pub fn check_size(&self, emit: &Emitter) -> Result {
-        if self.size + emit.build(|builder| size(builder.function)) > MAX_SIZE {
-            return Err(unsupported!("kernels of over {MAX_SIZE} operations"));
+        let Self { max_size, max_registers, .. } = *self;
+        let (size, registers) = emit.build(|builder| (size(builder.function), builder.function.variables.len()));
+        if self.size + size > max_size {
+            return Err(unsupported!("kernels of over {max_size} operations"));
+        }
+        if registers > max_registers {
+            return Err(unsupported!("functions that use more than the limit of {max_registers} registers"));
         }
         Ok(())
+    }
+
+    /// Pays for work that [`Links::check_size`] does not see, or would see too late.
+    pub fn spend(&mut self, units: usize) -> Result {
+        self.budget.units(units).map_err(|spent| unsupported!("so much: {spent}"))
     }
 
     /// A function's number in the IR. The first use queues it to be lowered.
@@ -254,5 +270,5 @@ impl Links {
 }
 
 fn size(function: &Function) -> usize {
-    function.values.len() + function.blocks.len()
+    function.values.len() + function.blocks.len() + function.slots.len()
 }

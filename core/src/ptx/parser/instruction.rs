@@ -1,7 +1,6 @@
 //! Instructions and their operands (4.3.2, chapter 6). Nothing here recurses.
 
 use alloc::boxed::Box;
-use alloc::vec::Vec;
 
 use super::{Parser, Result};
 use crate::ptx::Span;
@@ -44,7 +43,7 @@ impl<'a> Parser<'a> {
         if OPCODES.binary_search(&opcode).is_err() {
             return Err(self.error(span, format_args!("unknown opcode `{opcode}`")));
         }
-        let modifiers: Vec<_> = core::iter::from_fn(|| self.eat_keyword(Some)).collect();
+        let modifiers = self.repeated(|parser| Ok(parser.eat_keyword(Some)))?;
         let operands = self.list_until(Token::Semicolon, |parser| {
             // In any other instruction a parenthesis opens a constant expression.
             if opcode == "call" && parser.eat(Token::OpenParen) {

@@ -1,6 +1,6 @@
 //! A recursive-descent parser for the whole grammar of PTX. It stops at the first error.
 //!
-//! Time and memory are linear in the text, and recursion is bounded by [`MAX_DEPTH`]. This file has
+//! Time and memory are linear in the text, and recursion is bounded by [`Limits::nesting`]. This file has
 //! the cursor that the others share.
 
 mod constant;
@@ -20,21 +20,39 @@ use core::fmt;
 
 use super::lexer::{Lexer, Token};
 use super::numbered::NumberedNames;
-use super::{Diagnostic, Span};
-
-/// How deep scopes, initialiser lists and constant expressions may each nest.
-pub(super) const MAX_DEPTH: usize = 64;
+use super::{Diagnostic, Limits, Span};
 
 type Result<T> = core::result::Result<T, Diagnostic>;
 
 pub(super) struct Parser<'a> {
     lexer: Lexer<'a>,
     numbered: &'a NumberedNames,
+    limits: Limits,
+    elements_left: u64,
+    /// Whether errors leave out their column and excerpt, which cost as much as their line is long.
+    is_curt: bool,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a str, start: Span, numbered: &'a NumberedNames) -> Self {
-        Self { lexer: Lexer::new(text, start), numbered }
+    pub fn new(text: &'a str, start: Span, numbered: &'a NumberedNames, limits: Limits) -> Self {
+        Self { lexer: Lexer::new(text, start), numbered, limits, elements_left: limits.elements, is_curt: false }
+    }
+
+    /// For a caller that will not show an error.
+    pub fn curt(self) -> Self {
+        Self { is_curt: true, ..self }
+    }
+
+    /// What the tree so far counts for.
+    pub fn elements(&self) -> u64 {
+        self.limits.elements - self.elements_left
+    }
+
+    /// Counts what is about to be added to the tree.
+    fn count(&mut self, elements: u64) -> Result<()> {
+        let left = self.elements_left.checked_sub(elements);
+        self.elements_left = left.ok_or_else(|| self.error(self.span(), self.limits.too_many_elements()))?;
+        Ok(())
     }
 
     fn span(&self) -> Span {
@@ -73,6 +91,10 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Result<&'a str> {
+        let limit = Limits::STRICT_NAME_BYTES;
+        if self.limits.is_strict && self.lexer.text().len() > limit {
+            return Err(self.error(self.span(), format_args!("this name is longer than the limit of {limit} bytes")));
+        }
         self.expect(Token::Name, "a name")
     }
 
@@ -105,11 +127,22 @@ impl<'a> Parser<'a> {
     fn separated<T>(&mut self, mut element: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut elements = Vec::new();
         loop {
+            self.count(1)?;
             elements.push(element(self)?);
             if !self.eat(Token::Comma) {
                 return Ok(elements);
             }
         }
+    }
+
+    /// As many of `element` as follow each other.
+    fn repeated<T>(&mut self, mut element: impl FnMut(&mut Self) -> Result<Option<T>>) -> Result<Vec<T>> {
+        let mut elements = Vec::new();
+        while let Some(next) = element(self)? {
+            self.count(1)?;
+            elements.push(next);
+        }
+        Ok(elements)
     }
 
     /// Any number of `element`, with commas between them, and then `close`.
@@ -127,16 +160,17 @@ impl<'a> Parser<'a> {
 
     /// The depth one level further in.
     fn deeper(&self, depth: usize) -> Result<usize> {
-        if depth < MAX_DEPTH {
+        let limit = self.limits.nesting;
+        if depth < limit {
             Ok(depth + 1)
         } else {
-            Err(self.error(self.span(), format_args!("this is nested more than {MAX_DEPTH} levels deep")))
+            Err(self.error(self.span(), format_args!("this is nested more than {limit} levels deep")))
         }
     }
 
     #[cold]
     fn error(&self, span: Span, cause: impl fmt::Display) -> Diagnostic {
-        Diagnostic::new(self.lexer.source(), span, cause)
+        Diagnostic::new(if self.is_curt { "" } else { self.lexer.source() }, span, cause)
     }
 
     fn never_closed(&self, brace: Span) -> Diagnostic {

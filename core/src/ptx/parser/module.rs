@@ -9,6 +9,7 @@ use crate::ptx::ast::{
     Signature, Tuning, Variable, Version,
 };
 use crate::ptx::lexer::Token;
+use crate::ptx::limits::{DECLARATION_ELEMENTS, STATEMENT_ELEMENTS};
 
 impl<'a> Parser<'a> {
     /// A module. The caller decides how much to read and keep of the bulky parts: `body` is given
@@ -22,6 +23,7 @@ impl<'a> Parser<'a> {
         let items = &mut module.items;
         while !self.at(Token::End) {
             let span = self.span();
+            self.count(STATEMENT_ELEMENTS)?;
             if self.eat_dotted("target") {
                 module.targets.extend(self.separated(Self::name)?);
             } else if self.eat_dotted("pragma") {
@@ -116,6 +118,7 @@ impl<'a> Parser<'a> {
         linkage: Option<Linkage>,
         kind: FunctionKind,
     ) -> Result<Function<'a, Body>> {
+        self.count(DECLARATION_ELEMENTS)?;
         let mut attributes = Attributes::default();
         while self.eat_dotted("attribute") {
             self.attributes(&mut attributes)?;
@@ -132,7 +135,7 @@ impl<'a> Parser<'a> {
         let results = self.parameters()?;
         let name = name(self)?;
         let parameters = self.parameters()?;
-        let tuning = core::iter::from_fn(|| self.tuning().transpose()).collect::<Result<_>>()?;
+        let tuning = self.repeated(Self::tuning)?;
         Ok((name, Signature { results, parameters, tuning }))
     }
 

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use super::{Parser, Result};
 use crate::ptx::ast::{Block, BranchTarget, FunctionKind, Label, Linkage, Statement};
 use crate::ptx::lexer::Token;
+use crate::ptx::limits::STATEMENT_ELEMENTS;
 use crate::ptx::{Check, Definition, Span};
 
 impl<'a> Parser<'a> {
@@ -16,10 +17,13 @@ impl<'a> Parser<'a> {
 
     /// Passes over the body of the function that begins at `start`.
     pub fn locate_body(&mut self, start: Span, check: Check) -> Result<Definition> {
+        let elements_left = self.elements_left;
         let end = match check {
             Check::Syntax => self.block(0)?.1,
             Check::Lazy => self.skip_braces()?,
         };
+        // Its tree is gone again.
+        self.elements_left = elements_left;
         Ok(Definition { start, end })
     }
 
@@ -37,6 +41,7 @@ impl<'a> Parser<'a> {
         self.expect(Token::OpenBrace, "`{`")?;
         let mut statements = Vec::new();
         loop {
+            self.count(STATEMENT_ELEMENTS)?;
             match self.lexer.token() {
                 Token::CloseBrace => break,
                 Token::End => return Err(self.never_closed(brace)),

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use super::{Parser, Result};
 use crate::ptx::ast::{Attributes, Constant, Initializer, Linkage, Pointer, StateSpace, Symbol, Type, Variable};
 use crate::ptx::lexer::Token;
-use crate::ptx::numbered;
+use crate::ptx::limits::{DECLARATION_ELEMENTS, STATEMENT_ELEMENTS};
 
 impl<'a> Parser<'a> {
     /// A declaration after its linkage, up to and including the `;`. `expected` describes what else
@@ -21,7 +21,9 @@ impl<'a> Parser<'a> {
                 variable.dimensions = parser.dimensions()?;
                 variable.initializer = parser.eat(Token::Assign).then(|| parser.initializer(0)).transpose()?;
             }
-            match variable.count.take_if(|_| variable.space != StateSpace::Reg) {
+            let spelled = variable.count.take_if(|_| variable.space != StateSpace::Reg);
+            parser.count(DECLARATION_ELEMENTS * u64::from(spelled.unwrap_or(1)))?;
+            match spelled {
                 Some(count) => variables.extend(parser.spell_out(variable, count)?),
                 None => variables.push(variable),
             }
@@ -34,14 +36,15 @@ impl<'a> Parser<'a> {
     /// A variable for each name of `run<count>`.
     fn spell_out(&self, run: Variable<'a>, count: u32) -> Result<impl Iterator<Item = Variable<'a>> + use<'a>> {
         let Some(names) = self.numbered.spell(run.span.offset, run.name, count) else {
-            let cause = format_args!("the numbered names of variables take over {} bytes", numbered::MAX_BYTES);
+            let cause = format_args!("the numbered names of variables take over {} bytes", self.numbered.limit);
             return Err(self.error(run.span, cause));
         };
-        Ok(names.iter().map(move |name| Variable { name, ..run.clone() }))
+        Ok(names.map(move |name| Variable { name, ..run.clone() }))
     }
 
     pub(super) fn parameter(&mut self) -> Result<Variable<'a>> {
         let span = self.span();
+        self.count(STATEMENT_ELEMENTS)?;
         let common = self.specifiers(None, "`.param` or `.reg`")?;
         if !matches!(common.space, StateSpace::Param | StateSpace::Reg) {
             return Err(self.error(span, "a parameter is in `.param` or `.reg`"));
@@ -142,6 +145,7 @@ impl<'a> Parser<'a> {
         let mut dimensions = Vec::new();
         while self.at(Token::OpenBracket) {
             self.deeper(dimensions.len())?;
+            self.count(1)?;
             self.take();
             let omitted = dimensions.is_empty() && self.at(Token::CloseBracket);
             dimensions.push((!omitted).then(|| self.extent()).transpose()?);

@@ -1,6 +1,5 @@
 //! Variables in global and constant memory, and their first contents.
 
-use alloc::borrow::Cow;
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
@@ -11,13 +10,10 @@ use zerocopy::IntoBytes;
 
 use super::layout::{extents, scalar_bytes};
 use super::{FunctionId, GlobalId, Layout, Symbol, reference, reference_kind};
+use crate::memfile;
 use crate::ptx::ast::{self, Initializer, StateSpace, Variable};
 use crate::ptx::lower::DataType;
 use crate::texture::{Declaration, Kind};
-
-/// The most that a module's initialisers may span together. Nested lists can leave gaps, so the
-/// length of the text does not bound it.
-pub const MAX_INITIAL_BYTES: usize = 1 << 29;
 
 /// A variable that the driver allocates in each context.
 #[derive(Clone, Debug, Default)]
@@ -73,19 +69,22 @@ impl Global {
     }
 
     /// Its first bytes, given where the program's variables lie. The rest are zero.
-    pub fn initial_bytes(&self, mut address_of: impl FnMut(GlobalId) -> u64) -> Cow<'_, [u8]> {
-        let mut bytes = Cow::Borrowed(&self.initial[..]);
+    pub fn initial_bytes(&self, mut address_of: impl FnMut(GlobalId) -> u64) -> Result<Vec<u8>, memfile::Error> {
+        let mut bytes = memfile::copied(&self.initial)?;
         for Relocation { offset, target, addend, part } in &self.relocations {
             let address = address_of(*target).wrapping_add_signed(*addend).to_le_bytes();
-            bytes.to_mut()[*offset..][..part.len()].copy_from_slice(&address[part.clone()]);
+            bytes[*offset..][..part.len()].copy_from_slice(&address[part.clone()]);
         }
-        bytes
+        Ok(bytes)
     }
 
     /// Makes it a reference, or an array of them, with nothing bound.
     pub(super) fn declare(&mut self, declaration: Declaration) {
         let descriptor = declaration.descriptor();
-        self.initial = descriptor.as_bytes().repeat(self.bytes as usize / size_of_val(&descriptor));
+        self.initial.clear();
+        for _ in 0..self.bytes as usize / size_of_val(&descriptor) {
+            self.initial.extend_from_slice(descriptor.as_bytes());
+        }
         self.reference = Some(declaration);
     }
 
@@ -100,8 +99,9 @@ pub struct Filler<'a> {
     pub find: &'a dyn Fn(&str) -> Option<Symbol>,
     /// Those of the program's constants.
     pub short_addresses: &'a BTreeMap<GlobalId, u64>,
-    /// What is left of [`MAX_INITIAL_BYTES`].
+    /// What is left of `limit`.
     pub room: &'a mut usize,
+    pub limit: usize,
 }
 
 impl Filler<'_> {
@@ -111,7 +111,7 @@ impl Filler<'_> {
                 .initializer
                 .iter()
                 .try_for_each(|initializer| reference::initialise(&mut declaration, initializer))?;
-            self.check_room(global.bytes, 0)?;
+            self.make_room(global, global.bytes, 0)?;
             global.declare(declaration);
         } else if let Some(initializer) = &variable.initializer {
             self.nested(global, variable.ty, initializer, &extents(variable).collect::<Vec<_>>(), 0..global.bytes)?;
@@ -181,15 +181,17 @@ impl Filler<'_> {
 
     /// Adds bytes beyond those written so far, and gives their offset.
     fn write(&self, global: &mut Global, at: u64, bytes: &[u8]) -> Result<usize, String> {
-        let offset = self.check_room(at, bytes.len())?;
+        let offset = self.make_room(global, at, bytes.len())?;
         global.initial.resize(offset, 0);
         global.initial.extend_from_slice(bytes);
         Ok(offset)
     }
 
-    /// Checks that a variable's contents can go on for `bytes` after an offset, and gives that.
-    fn check_room(&self, at: u64, bytes: usize) -> Result<usize, String> {
+    /// Lets a variable's contents go on for `bytes` after an offset, and gives that.
+    fn make_room(&self, global: &mut Global, at: u64, bytes: usize) -> Result<usize, String> {
         let offset = usize::try_from(at).ok().filter(|offset| offset.saturating_add(bytes) <= *self.room);
-        offset.ok_or_else(|| format!("the module's initialisers span over {MAX_INITIAL_BYTES} bytes"))
+        let offset = offset.ok_or_else(|| format!("the module's initialisers span over {} bytes", self.limit))?;
+        let more = (offset + bytes).saturating_sub(global.initial.len());
+        global.initial.try_reserve(more).map(|()| offset).map_err(|_| "there is no memory for the initialiser".into())
     }
 }

@@ -34,13 +34,19 @@ pub struct InnerVariable<'a> {
 }
 
 impl<'a> Inner<'a> {
-    /// Adds those of a function. One that does not parse declares nothing, since it never runs.
-    pub fn search(&mut self, source: &'a Source, definition: Definition) {
+    /// Adds those of a function, and gives the elements of its tree if any part of that is kept. A function that does
+    /// not parse declares nothing, since it never runs.
+    pub fn search(&mut self, source: &'a Source, definition: Definition) -> u64 {
+        let before = self.references.len() + self.variables.len();
         if may_declare(&source.text()[definition.start.offset as usize..definition.end as usize])
-            && let Ok(Function { body: Some(body), .. }) = source.function(definition)
+            && let Some((Function { body: Some(body), .. }, elements)) = source.counted_function(definition)
         {
             self.block(body, &mut Vec::new());
+            if self.references.len() + self.variables.len() > before {
+                return elements;
+            }
         }
+        0
     }
 
     fn block(&mut self, statements: Vec<Statement<'a>>, scopes: &mut Vec<HashMap<&'a str, u32>>) {

@@ -10,22 +10,25 @@ use alloc::vec::Vec;
 use hashbrown::hash_map::Entry as MapEntry;
 use hashbrown::{HashMap, HashSet};
 
-use super::global::{Filler, MAX_INITIAL_BYTES};
+use super::global::Filler;
 use super::inner::{Inner, InnerKey, InnerVariable, inner_key};
 use super::symbols::Routine;
 use super::{Entry, Global, GlobalId, Layout, Program, Prototype, Symbol, Unit, library, reference_kind};
 use crate::ptx::ast::{Function, FunctionKind, Item, Linkage, Module, StateSpace, Variable};
-use crate::ptx::{Check, Definition, Diagnostic, Source, Span};
+use crate::ptx::{Check, Definition, Diagnostic, Limits, Source, Span};
 
 type Result<T = ()> = core::result::Result<T, Diagnostic>;
 
 /// Links the user's units, and those of the driver's library that they ask for.
-pub fn link(mut sources: Vec<Source>, check: Check) -> Result<Program> {
-    let inputs = sources.iter().map(|source| Input::new(source, check, false)).collect::<Result<Vec<_>>>()?;
+pub fn link(mut sources: Vec<Source>, check: Check, limits: Limits) -> Result<Program> {
+    let mut tally = Tally { elements: 0, limits };
+    let inputs = sources.iter().map(|source| Input::new(source, check, false, &mut tally));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let wanted = library::UNITS.iter().filter(|(_, names)| inputs.iter().any(|input| input.declares_any(names)));
     let supplied = wanted.map(|&(text, _)| Source::new(text)).collect::<Result<Vec<_>>>()?;
-    let library_inputs = supplied.iter().map(|source| Input::new(source, Check::Lazy, true));
-    let (mut program, tables) = bind(inputs.into_iter().map(Ok).chain(library_inputs).collect::<Result<_>>()?)?;
+    let library_inputs = supplied.iter().map(|source| Input::new(source, Check::Lazy, true, &mut tally));
+    let inputs = inputs.into_iter().map(Ok).chain(library_inputs).collect::<Result<_>>()?;
+    let (mut program, tables) = bind(inputs, limits)?;
 
     let user_units = sources.len();
     sources.extend(supplied);
@@ -43,20 +46,37 @@ pub fn link(mut sources: Vec<Source>, check: Check) -> Result<Program> {
 }
 
 /// A program that lacks only its units, and the table of each.
-fn bind(inputs: Vec<Input<'_>>) -> Result<(Program, Vec<Table>)> {
-    let mut linker = Linker { program: Program::default(), exports: HashMap::new(), shared_variables: 0 };
+fn bind(inputs: Vec<Input<'_>>, limits: Limits) -> Result<(Program, Vec<Table>)> {
+    let mut linker = Linker { program: Program::default(), exports: HashMap::new(), shared_variables: 0, limits };
     let winners = choose_definitions(&inputs)?;
     let mut tables = Vec::new();
     for (unit, input) in inputs.iter().enumerate() {
         tables.push(linker.define(unit, input, |name| winners.get(name).is_none_or(|winner| winner.unit == unit))?);
     }
-    let mut room = MAX_INITIAL_BYTES;
+    let mut room = limits.initial_bytes;
     for (unit, (input, table)) in inputs.iter().zip(&mut tables).enumerate() {
-        let defined: Vec<_> = input.variables().filter(|variable| table.symbols.contains_key(variable.name)).collect();
+        let defined = input.variables().filter(|variable| variable.linkage != Some(Linkage::Extern));
+        let defined: Vec<_> = defined.filter(|variable| table.symbols.contains_key(variable.name)).collect();
         linker.resolve(unit, input, table)?;
         linker.initialise(input, table, &defined, &mut room)?;
     }
     Ok((linker.program, tables))
+}
+
+/// The syntax trees of all the units so far, which are held at once.
+struct Tally {
+    elements: u64,
+    limits: Limits,
+}
+
+impl Tally {
+    fn add(&mut self, elements: u64, source: &Source, span: Span) -> Result {
+        self.elements += elements;
+        if self.elements > self.limits.elements {
+            return Err(source.error(span, self.limits.too_many_elements()));
+        }
+        Ok(())
+    }
 }
 
 /// One unit's declarations.
@@ -77,12 +97,15 @@ struct Claim<'a> {
 }
 
 impl<'a> Input<'a> {
-    fn new(source: &'a Source, check: Check, is_library: bool) -> Result<Self> {
-        let module = source.index(check)?;
+    fn new(source: &'a Source, check: Check, is_library: bool, tally: &mut Tally) -> Result<Self> {
+        let (module, elements) = source.counted_index(check)?;
         let target = target_of(&module).map_err(|cause| source.error(module.span, cause))?;
+        tally.add(elements, source, module.span)?;
         let mut input = Self { source, target, is_library, items: module.items, inner_variables: Vec::new() };
         let mut inner = Inner::default();
-        input.functions().filter_map(|function| function.body).for_each(|body| inner.search(source, body));
+        for body in input.functions().filter_map(|function| function.body) {
+            tally.add(inner.search(source, body), source, body.start)?;
+        }
         input.items.extend(inner.references);
         input.inner_variables = inner.variables;
         Ok(input)
@@ -196,6 +219,7 @@ struct Linker<'a> {
     /// The names that all units share.
     exports: HashMap<&'a str, Symbol>,
     shared_variables: u32,
+    limits: Limits,
 }
 
 impl<'a> Linker<'a> {
@@ -203,7 +227,7 @@ impl<'a> Linker<'a> {
     fn define(&mut self, unit: usize, input: &Input<'a>, wins: impl Fn(&str) -> bool) -> Result<Table> {
         let mut table = Table { target: input.target, symbols: HashMap::new(), inner: HashMap::new() };
         // Bodies that lost to another unit's, which an alias can still stand for.
-        let mut overridden = HashMap::new();
+        let (mut overridden, mut revived) = (HashMap::new(), HashMap::new());
         for (Claim { span, name, linkage, .. }, item) in input.claims()? {
             if linkage.is_some() && !wins(name) {
                 overridden.insert(name, item);
@@ -214,7 +238,10 @@ impl<'a> Linker<'a> {
                 Item::Variable(variable) => self.add_variable(input, variable)?,
                 Item::Alias { target, .. } => match (table.symbols.get(*target), overridden.get(target)) {
                     (Some(&function @ Symbol::Function(_)), _) => function,
-                    (_, Some(Item::Function(function))) => self.add_function(unit, input, function)?,
+                    (_, Some(Item::Function(function))) => match revived.get(target) {
+                        Some(&symbol) => symbol,
+                        None => *revived.entry(target).or_insert(self.add_function(unit, input, function)?),
+                    },
                     _ => return Err(input.source.error(span, format_args!("`{target}` is not a function"))),
                 },
                 _ => continue,
@@ -317,9 +344,9 @@ impl<'a> Linker<'a> {
             let cause = "only a global or constant variable defined here can have an initialiser";
             return Err(input.source.error(variable.span, cause));
         }
-        let Program { globals, short_addresses, .. } = &mut self.program;
+        let (Program { globals, short_addresses, .. }, limit) = (&mut self.program, self.limits.initial_bytes);
         let mut fill = |variable: &Variable<'_>, symbol, find: &dyn Fn(&str) -> Option<Symbol>| match symbol {
-            Symbol::Global(global) => Filler { find, short_addresses, room: &mut *room }
+            Symbol::Global(global) => Filler { find, short_addresses, room: &mut *room, limit }
                 .fill(&mut globals[global], variable)
                 .map_err(|cause| input.source.error(variable.span, cause)),
             _ => Ok(()),

@@ -116,7 +116,7 @@ impl Program {
         let ptx_text = rest.lines().next().unwrap_or_default().trim_end().chars().take(MAX_TEXT).collect();
 
         let mut frames = Vec::new();
-        if let Some(function) = routine.definition.and_then(|definition| unit.source.function(definition).ok()) {
+        if let Some(function) = routine.definition.and_then(|definition| unit.source.valid_function(definition)) {
             let mut locs = Vec::new();
             collect_locs(function.body.as_deref().unwrap_or_default(), place.span, &mut locs);
             // A call's own `.loc` comes before those of what is inlined there.

@@ -37,7 +37,7 @@ pub(super) use reference::reference_kind;
 use symbols::Routine;
 pub(super) use symbols::{Formal, FunctionId, Prototype, Symbol};
 
-use super::{Check, Diagnostic, Source, lower};
+use super::{Check, Diagnostic, Limits, Source, lower};
 use crate::texture::Kind;
 use crate::{image, ir};
 
@@ -155,22 +155,27 @@ impl Program {
     /// Loads PTX text. With [`Check::Syntax`], invalid PTX in any function is an error here. What is
     /// only unsupported fails later, in the kernels that reach it.
     pub fn load(bytes: impl Into<Vec<u8>>, check: Check) -> Result<Self, Diagnostic> {
-        Self::from_sources(vec![Source::new(bytes)?], check)
+        Self::from_sources(vec![Source::new(bytes)?], check, Limits::DEFAULT)
     }
 
     /// As [`Program::load`], for units that may refer to each other. Of several, messages call those
     /// that have no name by their number.
     pub fn link(units: Vec<image::Unit<'_>>, check: Check) -> Result<Self, Diagnostic> {
+        Self::link_within(units, check, Limits::DEFAULT)
+    }
+
+    /// The same, for other limits than the usual ones.
+    pub fn link_within(units: Vec<image::Unit<'_>>, check: Check, limits: Limits) -> Result<Self, Diagnostic> {
         let several = units.len() > 1;
         let source = |(mut unit, number): (image::Unit<'_>, usize)| {
             unit.name = unit.name.or_else(|| several.then(|| format!("unit {number}")));
-            Source::of(unit)
+            Source::of(unit, limits)
         };
-        Self::from_sources(units.into_iter().zip(1..).map(source).collect::<Result<_, _>>()?, check)
+        Self::from_sources(units.into_iter().zip(1..).map(source).collect::<Result<_, _>>()?, check, limits)
     }
 
-    fn from_sources(sources: Vec<Source>, check: Check) -> Result<Self, Diagnostic> {
-        let program = link::link(sources, check)?;
+    fn from_sources(sources: Vec<Source>, check: Check, limits: Limits) -> Result<Self, Diagnostic> {
+        let program = link::link(sources, check, limits)?;
         if check == Check::Syntax {
             lower::check(&program)?;
         }
@@ -186,6 +191,23 @@ impl Program {
     pub(crate) fn limit_threads(&mut self, threads: u32, replace: bool) {
         let unlimited = self.entries.iter_mut().filter(|entry| replace || entry.max_threads.is_none());
         unlimited.for_each(|entry| entry.max_threads = Some(threads));
+    }
+
+    /// About how much memory it holds.
+    pub fn held_bytes(&self) -> usize {
+        const DECLARATION_BYTES: usize = 256;
+        const PARAMETER_BYTES: usize = 32;
+        let texts =
+            self.units.iter().map(|unit| unit.source.held_bytes() + DECLARATION_BYTES * (1 + unit.symbols.len()));
+        let contents = self
+            .globals
+            .values()
+            .map(|global| DECLARATION_BYTES + global.initial.len() + size_of_val(&global.relocations[..]));
+        let formals = self
+            .routines
+            .values()
+            .map(|Routine { prototype, .. }| PARAMETER_BYTES * (prototype.parameters.len() + prototype.results.len()));
+        texts.chain(contents).chain(formals).sum()
     }
 
     /// Its kernels, in the order of the text.

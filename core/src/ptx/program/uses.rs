@@ -67,7 +67,9 @@ impl Program {
     fn for_each_use(&self, function: FunctionId, mut visit: impl FnMut(Use<'_>)) {
         let routine = &self.routines[function];
         let unit = &self.units[routine.unit];
-        let Some(Ok(function)) = routine.definition.map(|definition| unit.source.function(definition)) else { return };
+        let Some(function) = routine.definition.and_then(|definition| unit.source.valid_function(definition)) else {
+            return;
+        };
         // The names of parameters and local variables, which hide those of the unit.
         let mut hiding: HashSet<_> =
             function.signature.results.iter().chain(&function.signature.parameters).map(|formal| formal.name).collect();

@@ -19,7 +19,7 @@ use cutover_core::vfs::wire::{self, Reply};
 use cutover_core::vfs::{Error, Node, Tree, Ulunits};
 
 pub use client::{Client, Failure};
-pub use socket::address;
+pub use socket::{address, peer};
 
 use crate::log::Verbosity;
 use crate::{settings, trace};

@@ -89,7 +89,9 @@ fn indirect<'a>(
     let (dispatch, after) = (emit.block(), emit.add_block());
     let mut cases = Vec::new();
     for &function in body.links.pointer_targets(program) {
+        body.links.spend(1 + frame.addresses.len())?;
         if program.routines[function].prototype.matches(&prototype) {
+            body.links.check_size(emit)?;
             emit.move_to(emit.add_block());
             cases.push((function.address(), emit.block()));
             frame.call(body, function);

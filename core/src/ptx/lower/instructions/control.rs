@@ -26,6 +26,9 @@ pub fn branch<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>, guard: Opt
     Ok(())
 }
 
+/// What finding one target of a jump table turns into.
+const CASE_UNITS: usize = 8;
+
 /// `brx.idx`.
 pub fn indexed_branch<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Result {
     operation.required_word(&["idx"])?;
@@ -35,10 +38,12 @@ pub fn indexed_branch<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) ->
     let Some(Binding::BranchTargets(targets)) = body.binding(list)? else {
         return Err(body.expected("a `.branchtargets` list", list));
     };
+    body.links.spend(targets.len())?;
     let mut cases = Vec::new();
     for target in targets {
         for number in 0..target.count.unwrap_or(1) {
             let label = target.count.map_or_else(|| target.name.into(), |_| format!("{}{number}", target.name));
+            body.links.spend(CASE_UNITS + label.len())?;
             cases.push((cases.len() as u64, body.scopes.label(&label)?));
         }
     }

@@ -134,6 +134,5 @@ pub fn test_space<'a>(body: &mut Body<'a>, operation: &mut Operation<'a>) -> Res
 
 /// Whether a generic address points to shared or local memory.
 pub fn is_in_window(address: Bits<'_>, space: Space) -> Bits<'_> {
-    let window = space.window().expect("the space has a window");
-    address.element(Type::B32, 1).eq(window >> 32)
+    address.element(Type::B32, 1).eq(space.window().unwrap_or(0) >> 32)
 }

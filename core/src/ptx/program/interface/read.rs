@@ -10,8 +10,9 @@ use super::{HIDDEN, Interface, InterfaceError, REFERENCES, VERSION};
 use crate::backend::Limits;
 use crate::image::precompiled::Object;
 use crate::ir::simt::Layout;
+use crate::ptx;
 use crate::ptx::ast::FunctionKind;
-use crate::ptx::program::global::{MAX_INITIAL_BYTES, Relocation};
+use crate::ptx::program::global::Relocation;
 use crate::ptx::program::reference::ADDRESS_MODES;
 use crate::ptx::program::{Prototype, Routine, Symbol};
 use crate::ptx::{Entry, Frame, Global, GlobalId, Hidden, MAX_PARAMETER_BYTES, Parameter};
@@ -48,7 +49,7 @@ impl Interface {
         }
         let body = rest.strip_suffix("end\n").ok_or_else(|| bad("end", text.lines().count()))?;
         let variables = body.lines().filter(|line| Words::of(line).flag("variable")).count();
-        let mut reader = Reader { interface: Self::default(), variables, room: MAX_INITIAL_BYTES };
+        let mut reader = Reader { interface: Self::default(), variables, room: ptx::Limits::DEFAULT.initial_bytes };
         for (number, line) in (2..).zip(body.lines()) {
             reader.line(&mut Words::of(line)).map_err(|field| bad(field, number))?;
         }
@@ -60,7 +61,7 @@ struct Reader {
     interface: Interface,
     /// How many the whole text has, since one may point to a later one.
     variables: usize,
-    /// What is left of [`MAX_INITIAL_BYTES`].
+    /// What is left of [`ptx::Limits::initial_bytes`].
     room: usize,
 }
 

@@ -66,7 +66,7 @@ fn text() -> String {
 /// All that the driver asks of a program's variables.
 fn describe_variables(program: &Program) -> Vec<String> {
     let describe = |(id, global): (GlobalId, &crate::ptx::Global)| {
-        let mut bytes = global.initial_bytes(|target| 0x1234_5600 + u64::from(target.as_u32() << 12)).into_owned();
+        let mut bytes = global.initial_bytes(|target| 0x1234_5600 + u64::from(target.as_u32() << 12)).unwrap();
         bytes.resize(global.bytes as usize, 0);
         let is_found = program.find_variable(&global.name, global.reference_kind()) == Some(id);
         format!(
@@ -152,7 +152,7 @@ proptest! {
         damage.into_iter().for_each(|(place, word)| *place.get_mut(&mut words) = word);
         let Ok(Interface { program, kernels }) = Interface::parse(&words.join(" ")) else { return Ok(()) };
         for global in program.globals().values() {
-            prop_assert!(global.initial_bytes(|target| program.globals()[target].bytes).len() as u64 <= global.bytes);
+            prop_assert!(global.initial_bytes(|target| program.globals()[target].bytes).unwrap().len() as u64 <= global.bytes);
         }
         for (entry, (frame, layout)) in program.kernels().iter().zip(kernels) {
             prop_assert!(entry.parameters.iter().all(|found| found.offset + found.bytes <= frame.hidden_offset));

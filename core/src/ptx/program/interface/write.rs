@@ -14,6 +14,7 @@ const BYTES_PER_LINE: usize = 64;
 
 impl Interface {
     /// The text for some of a program's kernels, and all its variables.
+    #[expect(clippy::expect_used, reason = "no input can make writing to a string fail")]
     pub fn write(program: &Program, kernels: &[(&Entry, Frame, Layout)]) -> String {
         let mut text = String::new();
         write_all(&mut text, program, kernels).expect("a string takes any text");
@@ -87,6 +88,7 @@ fn write_flags<const N: usize>(text: &mut String, flags: [(&str, bool); N]) -> R
     writeln!(text)
 }
 
+#[expect(clippy::expect_used, reason = "the tables list every variant")]
 fn name<T: PartialEq>(names: &[(&'static str, T)], value: T) -> &'static str {
     names.iter().find(|(_, named)| *named == value).expect("every value has a name").0
 }

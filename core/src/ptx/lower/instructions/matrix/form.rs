@@ -41,7 +41,7 @@ pub fn take_shape(operation: &mut Operation<'_>, family: Family, element: Elemen
         _ => return Err(invalid!("no shape has factors of this type")),
     };
     let mut sizes = operation.required_word(words)?.split(['m', 'n', 'k']).flat_map(str::parse);
-    let [m, n, k] = core::array::from_fn(|_| sizes.next().expect("each shape above has three sizes"));
+    let [m, n, k] = core::array::from_fn(|_| sizes.next().unwrap_or(1));
     Ok(Shape { m, n, k })
 }
 

@@ -117,7 +117,8 @@ impl Stored {
         let (first, piece) = if by_lines {
             (start + group * pitch + position * bytes(fragment.run()), element.register().storage)
         } else {
-            let piece = Type::of_bits(element.bits() as u32).expect("elements of under a byte are stored by lines");
+            // Elements of under a byte are stored by lines.
+            let piece = Type::of_bits(element.bits() as u32).unwrap_or(Type::B8);
             (start + position * fragment.run() as u64 * pitch + group * bytes(1), piece)
         };
         let access = |index| {

@@ -1,0 +1,153 @@
+//! `serve`, and `run --backend remote`.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Lines, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, ChildStderr, ChildStdout, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{User, assert_contains, fails, succeeds};
+
+/// A process that is killed when its test ends, and the lines that it writes.
+struct Running<R>(Child, Lines<BufReader<R>>);
+
+impl<R: Read> Running<R> {
+    /// Passes over lines until one has `words`, and gives that.
+    #[track_caller]
+    fn await_line(&mut self, words: &str) -> String {
+        self.1.by_ref().map(Result::unwrap).find(|line| line.contains(words)).unwrap()
+    }
+
+    fn resident_mib(&self) -> u64 {
+        let statistics = fs::read_to_string(format!("/proc/{}/statm", self.0.id())).unwrap();
+        statistics.split(' ').nth(1).unwrap().parse::<u64>().unwrap() / 256
+    }
+}
+
+impl<R> Drop for Running<R> {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+impl User {
+    fn serve(&self, options: &[&str]) -> Running<ChildStderr> {
+        let mut child =
+            self.cutover(&["serve", "--socket", "socket"]).args(options).stderr(Stdio::piped()).spawn().unwrap();
+        let log = BufReader::new(child.stderr.take().unwrap()).lines();
+        let mut server = Running(child, log);
+        server.await_line("serving at socket");
+        server
+    }
+
+    fn spinning_guest(&self) -> Running<ChildStdout> {
+        self.build(include_str!("guest.c"), "guest", &[]);
+        let mut command = self.cutover(&["run", "--backend", "remote", "--socket", "socket", "--", "./guest"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut guest = Running(child, lines);
+        assert_eq!(guest.await_line(""), "launched");
+        guest
+    }
+
+    /// The demo checks its own result.
+    fn demo(&self) -> std::process::Command {
+        self.cutover(&["demo", "--socket", "socket", "--width", "48"])
+    }
+}
+
+#[test]
+fn a_guest_that_is_killed_mid_launch_frees_all_and_troubles_no_other() {
+    let user = User::new();
+    let mut server = user.serve(&["--steps", "inf"]);
+    let mut guest = user.spinning_guest();
+    let _keeps_its_child_alive = guest.0.stdin.take();
+    assert_contains(&server.await_line("guest 1"), &[&format!("process {}", guest.0.id())]);
+    assert_contains(&succeeds(&mut user.demo()), &["(remote)"]);
+    server.await_line("guest 2 holds nothing");
+
+    let before = server.resident_mib();
+    drop(guest);
+    server.await_line("guest 1 holds nothing");
+    assert!(server.resident_mib() + 60 < before);
+    succeeds(&mut user.demo());
+}
+
+#[test]
+fn a_server_that_dies_leaves_its_guest_a_sticky_error() {
+    let user = User::new();
+    let server = user.serve(&["--steps", "inf"]);
+    let mut guest = user.spinning_guest();
+    drop(server);
+    assert_eq!(guest.await_line(""), "46 46 46 46");
+    let mut log = String::new();
+    guest.0.stderr.take().unwrap().read_to_string(&mut log).unwrap();
+    assert_contains(&log, &["the connection to the device's host is lost"]);
+    assert!(guest.0.wait().unwrap().success());
+}
+
+#[test]
+fn the_servers_limits_reach_its_guests() {
+    let user = User::new();
+    let server = user.serve(&["--steps", "1000000"]);
+    assert_eq!(user.spinning_guest().await_line(""), "702 702 702 0");
+    drop(server);
+
+    // The last one has left its socket behind.
+    for (limit, value, words) in [
+        ("--memory", "1K", "OUT_OF_MEMORY"),
+        ("--working-memory", "1K", "OUT_OF_MEMORY"),
+        ("--handles", "1", "1 handles"),
+        ("--compile-work", "10", "limit of"),
+    ] {
+        let _server = user.serve(&[limit, value]);
+        fails(&mut user.demo(), 1, &[words]);
+    }
+}
+
+#[test]
+fn guests_beyond_the_limit_are_turned_away() {
+    let user = User::new();
+    let mut server = user.serve(&["--guests", "1"]);
+    let guest = user.spinning_guest();
+    fails(&mut user.demo(), 1, &["socket cannot be used"]);
+    server.await_line("guest 2 is turned away");
+    drop(guest);
+    server.await_line("guest 1 holds nothing");
+    succeeds(&mut user.demo());
+}
+
+#[test]
+#[cfg(all(feature = "cpu", target_arch = "x86_64"))]
+fn another_backend_can_be_served() {
+    let user = User::new();
+    let _server = user.serve(&["--backend", "cpu"]);
+    assert_contains(&succeeds(&mut user.demo()), &["Cutover CPU (remote)"]);
+    fails(&mut user.cutover(&["serve", "--socket", "other", "--backend", "cpu", "--steps", "9"]), 1, &["--steps"]);
+    assert!(!user.path("other").exists());
+}
+
+#[test]
+fn only_the_owner_can_open_the_socket_and_it_goes_with_the_server() {
+    let user = User::new();
+    let mut server = user.serve(&[]);
+    assert_eq!(fs::metadata(user.path("socket")).unwrap().permissions().mode() & 0o777, 0o600);
+    fails(&mut user.cutover(&["serve", "--socket", "socket"]), 1, &["listening at socket already"]);
+
+    kill_process(Pid::from_child(&server.0), Signal::TERM).unwrap();
+    assert!(server.0.wait().unwrap().success() && !user.path("socket").exists());
+    fails(&mut user.demo(), 1, &["socket cannot be used", "No such file"]);
+}
+
+#[test]
+fn a_wrong_path_or_backend_is_named() {
+    let user = User::new();
+    fs::write(user.path("notes"), "kept").unwrap();
+    fails(&mut user.cutover(&["serve", "--socket", "notes"]), 1, &["notes exists, and is not a socket"]);
+    assert_eq!(fs::read(user.path("notes")).unwrap(), b"kept");
+    fails(&mut user.cutover(&["serve", "--socket", "absent/socket"]), 1, &["cannot listen at absent/socket"]);
+    fails(&mut user.cutover(&["demo", "--backend", "remote"]), 1, &["CUTOVER_SOCKET"]);
+    fails(&mut user.cutover(&["env", "--backend", "cpu", "--socket", "socket"]), 1, &["only for --backend remote"]);
+}
