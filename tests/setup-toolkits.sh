@@ -69,8 +69,6 @@ ocloc_from_debian() {
 
 qemu_from_debian() {
     from_debian "$@"
-    # QEMU looks for its modules beside the program, which it takes the loader for.
-    cp "$1"/usr/lib/x86_64-linux-gnu/qemu/accel-tcg-*.so "$1/lib/x86_64-linux-gnu"
     local name
     for name in qemu-system-{x86_64,aarch64}; do
         wrap "$1" "$name" "$1/usr/bin/$name" -L "$1/usr/share/qemu" -L "$1/usr/share/seabios"

@@ -22,7 +22,8 @@ build() {
 # boot ARCHITECTURE QEMU_OPTION...
 boot() {
     local image=$built/$1-unknown-none/$profile/cutover-bare-metal status=0 printed line
-    printed=$(timeout 120 "$toolkits/qemu/qemu-system-$1" -accel tcg -display none -nic none -no-reboot \
+    printed=$(QEMU_MODULE_DIR=$toolkits/qemu/usr/lib/x86_64-linux-gnu/qemu \
+        timeout 120 "$toolkits/qemu/qemu-system-$1" -accel tcg -display none -nic none -no-reboot \
         -serial stdio -kernel "$image" "${@:2}" </dev/null) || status=$?
     echo "$printed"
     ((status == 43)) || fail "the $1 image ended with the status $status"

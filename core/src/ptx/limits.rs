@@ -5,6 +5,9 @@ pub(super) const DECLARATION_ELEMENTS: u64 = 16;
 /// What an instruction or a label counts for, beside its operands.
 pub(super) const STATEMENT_ELEMENTS: u64 = 4;
 
+/// The room to spare that even a short list has.
+pub(super) const LIST_ELEMENTS: u64 = 3;
+
 /// The limits of the parser and the linker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {

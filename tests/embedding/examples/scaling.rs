@@ -1,11 +1,13 @@
 //! Shows how the cost of a guest's input grows with its size, under the default limits.
 //!
-//! The status is 1 if ten times as much of a natural kind costs over 15 times the processor time or the heap.
+//! The status is 1 if ten times as much of a natural kind costs over 15 times the processor time or the heap. Given a
+//! file of PTX, it shows instead whether those limits admit all of that.
 
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cutover_core::ptx::{Check, Program};
 use cutover_embed::{Driver, Limits, Result, Shape};
 use cutover_embedding_tests::{Recorder, heap, modules};
 
@@ -111,7 +113,26 @@ fn dense() {
     }
 }
 
+/// Loads a real module, and compiles all its kernels.
+fn real(path: &str) -> ExitCode {
+    let text = std::fs::read(path).unwrap();
+    let (loaded, [seconds, megabytes]) = measure(|driver| driver.load(&text).map(drop));
+    loaded.unwrap();
+    println!("{} bytes were loaded in {seconds:.2} s, with {megabytes:.0} MB of heap", text.len());
+
+    let mut driver = Driver::isolated(Arc::new(Recorder::default()), Limits::default()).unwrap();
+    let (module, program) = (driver.load(&text).unwrap(), Program::load(text, Check::Lazy).unwrap());
+    let (start, kernels) = (processor_time(), program.kernels());
+    let refusals = kernels.iter().filter_map(|kernel| driver.function(module, &kernel.name).err());
+    let refused = refusals.inspect(|error| println!("{error}")).count();
+    println!("{} of its {} kernels were compiled in {:.0?}", kernels.len() - refused, kernels.len(), processor_time() - start);
+    if refused == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
 fn main() -> ExitCode {
+    if let Some(path) = std::env::args().nth(1) {
+        return real(&path);
+    }
     let is_linear = natural();
     hostile();
     dense();

@@ -19,6 +19,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::lexer::{Lexer, Token};
+use super::limits::LIST_ELEMENTS;
 use super::numbered::NumberedNames;
 use super::{Diagnostic, Limits, Span};
 
@@ -126,6 +127,7 @@ impl<'a> Parser<'a> {
     /// One or more of `element`, with commas between them.
     fn separated<T>(&mut self, mut element: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut elements = Vec::new();
+        self.count(LIST_ELEMENTS)?;
         loop {
             self.count(1)?;
             elements.push(element(self)?);

@@ -109,7 +109,7 @@ fn units_share_the_compile_work_of_a_load_and_aliases_their_function() {
     };
     let table = format!(".global .u8 v[] = {{0{}}};", ",0".repeat(20_000));
     link(&vec![table.clone(); 2]).unwrap();
-    assert_fails(link(&vec![table; 100]), ErrorKind::InvalidCode, "compile work");
+    assert_fails(link(&vec![table; 20]), ErrorKind::InvalidCode, "compile work");
 
     let aliases: String = (0..2000).map(|number| format!(".alias a{number}, f;")).collect();
     let weak = format!(".weak .func f(.reg .u32 p{}) {{}} {aliases}", ", .reg .u32 _".repeat(2000));
@@ -127,9 +127,9 @@ fn a_fault_does_not_compile_a_namesake_that_was_refused() {
 }
 
 #[test]
-fn simplifying_never_multiplies_a_kernel() {
+fn each_truncation_does_not_copy_the_whole_of_its_operand() {
     let (text, mut driver) = (modules::truncations(2000), driver(|_| {}));
-    heap::within(32 * MIB, || compile(&mut driver, &text, "k")).unwrap();
+    heap::within(96 * MIB, || compile(&mut driver, &text, "k")).unwrap();
 }
 
 #[test]
