@@ -12,6 +12,9 @@ use crate::{contained, small_limits};
 
 const NAMES: [&str; 5] = ["increment", "greet", "spin", "recurse", "absent"];
 
+/// The most device memory that the printf buffer and modules take.
+const OTHER_BYTES: u64 = 9 << 10;
+
 /// Takes the calls and their arguments.
 pub fn check(bytes: &[u8]) {
     contained(|| {
@@ -47,7 +50,7 @@ impl Script<'_> {
     }
 
     fn address(&mut self) -> Result<u64> {
-        // Further on it could reach the printf buffer or a module's variables, which the model leaves out.
+        // Much further on it could reach the printf buffer or a module's variables, which the model leaves out.
         Ok(self.number()?.wrapping_add_signed(self.input.arbitrary::<i8>()?.into()))
     }
 }
@@ -62,6 +65,8 @@ struct Model {
     memory: BTreeMap<u64, Vec<u8>>,
     modules: BTreeSet<Module>,
     functions: BTreeMap<Function, (Module, &'static str)>,
+    /// Each may keep a handle.
+    failed_functions: usize,
     unfinished: usize,
     /// Whether some unfinished launch must end with an error.
     is_doomed: bool,
@@ -85,17 +90,30 @@ impl Model {
         if self.is_idle() { self.range(address, bytes) } else { None }
     }
 
+    /// Checks a call that takes a handle and about so much memory. Beside being wrong, it may be past a limit.
+    fn granted<T>(&self, outcome: std::result::Result<T, Error>, is_valid: bool, bytes: u64) -> Option<T> {
+        let limits = small_limits();
+        let handles = self.memory.len() + self.modules.len() + self.functions.len() + self.failed_functions;
+        let used: u64 = self.memory.values().map(|allocation| allocation.len() as u64).sum();
+        let is_at_limit = |error: &Error| match error.kind() {
+            ErrorKind::OverLimit if error.to_string().contains("handles") => {
+                handles + self.unfinished >= limits.handles as usize
+            }
+            ErrorKind::OverLimit => !self.modules.is_empty(),
+            // A running block can take all the working memory.
+            ErrorKind::OutOfMemory => {
+                bytes.saturating_add(used + OTHER_BYTES) > limits.memory_bytes || self.unfinished > 0
+            }
+            _ => false,
+        };
+        assert!(outcome.is_ok() == is_valid || outcome.as_ref().is_err_and(is_at_limit), "{:?}", outcome.err());
+        outcome.ok()
+    }
+
     fn finish(&mut self, has_failed: bool) {
         assert_eq!(has_failed, self.is_doomed || self.has_faulted);
         (self.unfinished, self.is_doomed, self.has_faulted) = (0, false, has_failed);
     }
-}
-
-/// A call that takes something may also fail for a limit.
-fn granted<T>(outcome: std::result::Result<T, Error>, is_valid: bool) -> Option<T> {
-    let is_limit = |error: &Error| matches!(error.kind(), ErrorKind::OverLimit | ErrorKind::OutOfMemory);
-    assert!(outcome.is_ok() == is_valid || outcome.as_ref().is_err_and(is_limit), "{:?}", outcome.err());
-    outcome.ok()
 }
 
 impl Guest {
@@ -109,7 +127,7 @@ impl Guest {
         match kind {
             0 => {
                 let bytes = script.size()?;
-                if let Some(address) = granted(driver.allocate(bytes), bytes > 0 && !model.has_faulted) {
+                if let Some(address) = model.granted(driver.allocate(bytes), bytes > 0 && !model.has_faulted, bytes) {
                     assert!(model.memory.insert(address, vec![0; bytes as usize]).is_none());
                     script.numbers.push(address);
                 }
@@ -120,7 +138,7 @@ impl Guest {
             }
             2..=5 => return self.move_bytes(kind, script),
             6 => {
-                if let Some(module) = granted(driver.load(KERNELS.as_bytes()), model.is_idle()) {
+                if let Some(module) = model.granted(driver.load(KERNELS.as_bytes()), model.is_idle(), 0) {
                     assert!(model.modules.insert(module));
                     script.numbers.push(module.0);
                 }
@@ -133,9 +151,11 @@ impl Guest {
             8 => {
                 let (module, name) = (Module(script.number()?), *script.input.choose(&NAMES)?);
                 let is_valid = !model.has_faulted && model.modules.contains(&module) && name != "absent";
-                if let Some(function) = granted(driver.function(module, name), is_valid) {
+                if let Some(function) = model.granted(driver.function(module, name), is_valid, 0) {
                     model.functions.insert(function, (module, name));
                     script.numbers.push(function.0);
+                } else {
+                    model.failed_functions += usize::from(is_valid);
                 }
             }
             9 | 10 => return self.launch(script),
@@ -200,7 +220,7 @@ impl Guest {
         // More than one warp of it may or may not finish within the steps.
         let threads = if name == Some("greet") && threads <= 1024 { threads.min(2) } else { threads };
         let is_valid = name.is_some() && !model.has_faulted && (1..=1024).contains(&threads);
-        if granted(driver.launch(function, Shape::linear(1, threads), arguments), is_valid).is_some() {
+        if model.granted(driver.launch(function, Shape::linear(1, threads), arguments), is_valid, 0).is_some() {
             model.unfinished += 1;
             model.is_doomed |= match (name, model.range(address, threads.into())) {
                 (Some("increment"), Some(range)) => {

@@ -2,6 +2,7 @@
 //! verified IR, which then passes the checks of [`crate::ir`].
 
 use cutover_core::image::Unit;
+use cutover_core::ir::verify::Problem;
 use cutover_core::ptx::ast::Item;
 use cutover_core::ptx::{Check, Program, Source};
 
@@ -18,7 +19,8 @@ pub fn check(bytes: &[u8]) {
         let mut options = limits.of_kernel();
         options.procedures = bytes.len().is_multiple_of(2);
         for lowered in program.kernels().iter().take(8).filter_map(|kernel| program.lower_with(kernel, &options).ok()) {
-            ir::prepare_and_run(lowered.module, &options, |_| false);
+            // Only the verifier looks at the offsets of parameters.
+            ir::prepare_and_run(lowered.module, &options, |problem| *problem == Problem::ParamOutOfRange);
         }
     });
     // The rest has paths of its own, but takes as long again, so only some inputs get it.

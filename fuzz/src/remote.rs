@@ -58,6 +58,15 @@ impl Model {
             (Request::Free { address }, reply) => assert_eq!(self.0.remove(&address).is_some(), reply == Reply::Done),
             (Request::Write { to, bytes }, Reply::Done) => self.write(to, bytes.iter().copied()),
             (Request::Read { from }, Reply::Bytes(bytes)) => assert_eq!(self.read(from), *bytes),
+            (Request::Read { from }, _) => {
+                let is_held = |end| {
+                    self.0
+                        .range(..=from.start)
+                        .next_back()
+                        .is_some_and(|(start, bytes)| end <= start + bytes.len() as u64)
+                };
+                assert!(!from.rows().is_some_and(|rows| is_held(rows.end())));
+            }
             (Request::Fill { to, pattern, width }, Reply::Done) => {
                 self.write(to, pattern.to_le_bytes().into_iter().take(width.into()).cycle());
             }

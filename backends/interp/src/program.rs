@@ -124,7 +124,9 @@ impl Program {
             Layout::new(&region.function, &constants, program.steps.len()).append_to(&mut program);
         }
         program.steps.shrink_to_fit();
-        let lease = allowance.lease(program.held_bytes() as u64).ok_or(BackendError::OutOfMemory)?;
+        // Core keeps a table of the hidden arguments with it, which can be longer than any code.
+        let bytes = program.held_bytes() as u64 + 2 * u64::from(kernel.param_bytes());
+        let lease = allowance.lease(bytes).ok_or(BackendError::OutOfMemory)?;
         Ok(Self { _lease: Some(lease), ..program })
     }
 

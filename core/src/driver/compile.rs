@@ -70,9 +70,9 @@ impl LazyKernel {
         &self.program.kernels()[self.index]
     }
 
-    /// The instructions at a line of its PTX, if it has any PTX.
-    pub fn locate(&self, line: u32) -> Vec<Location> {
-        if self.precompiled.is_some() { Vec::new() } else { self.program.locate_line(self.entry(), line) }
+    /// The instructions at a line of its PTX, if it has any PTX and they are no more than `most`.
+    pub fn locate(&self, line: u32, most: usize) -> Vec<Location> {
+        if self.precompiled.is_some() { Vec::new() } else { self.program.locate_line(self.entry(), line, most) }
     }
 
     /// The most threads that a block of this kernel can have, as far as is known without compiling it.
@@ -151,5 +151,8 @@ impl Frame {
 }
 
 fn invalid(cause: impl ToString) -> Error {
-    Error::InvalidPtx(cause.to_string())
+    // It is kept for as long as its kernel, and may quote a long name.
+    const MAX_CAUSE_BYTES: usize = 4096;
+    let cause = cause.to_string();
+    Error::InvalidPtx(cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into())
 }

@@ -41,7 +41,8 @@ impl Report {
         let mut text = format!("kernel {}: {}", demangle(&self.fault.kernel), self.fault.kind);
         if let Some(line) = self.fault.line {
             // Each unit of a link counts its lines from 1.
-            let mut places: Vec<_> = self.namesakes.iter().flat_map(|kernel| kernel.locate(line)).map(place).collect();
+            let mut places: Vec<_> =
+                self.namesakes.iter().flat_map(|kernel| kernel.locate(line, MAX_PLACES)).map(place).collect();
             places.sort();
             places.dedup();
             if !(1..=MAX_PLACES).contains(&places.len()) {

@@ -55,6 +55,7 @@ impl Source {
         if bytes.starts_with(BYTE_ORDER_MARK) {
             bytes.drain(..BYTE_ORDER_MARK.len());
         }
+        bytes.shrink_to_fit();
         let text = String::from_utf8(bytes).or_else(|error| lossy(error.as_bytes()));
         let text = text.map_err(|_| Diagnostic::new("", Span::START, "there is no memory for the PTX"))?;
         Ok(Self { text, name: None, numbered: NumberedNames::within(numbered::MAX_BYTES), limits: Limits::DEFAULT })
@@ -124,16 +125,17 @@ impl Source {
 
     /// Parses one function of the index, with its parameters and body, and reads no other text.
     pub fn function(&self, definition: Definition) -> Result<Function<'_>, Diagnostic> {
-        self.parser_of(definition).definition().map_err(|error| error.in_unit(self.name()))
-    }
-
-    /// The same, if it parses. Unlike an error, that costs no more than the function is long.
-    pub(super) fn valid_function(&self, definition: Definition) -> Option<Function<'_>> {
         self.counted_function(definition).map(|(function, _)| function)
     }
 
     /// The same, with the elements that it counts for.
-    pub(super) fn counted_function(&self, definition: Definition) -> Option<(Function<'_>, u64)> {
+    pub(super) fn counted_function(&self, definition: Definition) -> Result<(Function<'_>, u64), Diagnostic> {
+        let mut parser = self.parser_of(definition);
+        Ok((parser.definition().map_err(|error| error.in_unit(self.name()))?, parser.elements()))
+    }
+
+    /// The same, if it parses. Unlike an error, that costs no more than the function is long.
+    pub(super) fn valid_function(&self, definition: Definition) -> Option<(Function<'_>, u64)> {
         let mut parser = self.parser_of(definition).curt();
         Some((parser.definition().ok()?, parser.elements()))
     }

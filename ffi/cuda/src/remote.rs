@@ -13,7 +13,8 @@ use rangemap::RangeSet;
 use crate::host::Linux;
 use crate::vfs::peer;
 
-const PAGE_BYTES: u64 = 4096;
+/// No process has addresses from here on, but a GPU may.
+const USER_SPACE_END: u64 = 1 << 56;
 
 /// The connection, once there is one.
 static DESCRIPTOR: AtomicI32 = AtomicI32::new(-1);
@@ -51,11 +52,13 @@ extern "C" fn after_fork_in_child() {
 /// Reserves the pages of a range for good. Small allocations share them, and the server will use them again.
 fn claim(address: u64, bytes: u64) -> bool {
     static CLAIMED: LazyLock<Mutex<RangeSet<u64>>> = LazyLock::new(Mutex::default);
-    let Some(end) = address.checked_add(bytes).and_then(|end| end.checked_next_multiple_of(PAGE_BYTES)) else {
-        return false;
-    };
+    if address >= USER_SPACE_END {
+        return true;
+    }
+    let page = rustix::param::page_size() as u64;
+    let pages = address / page * page..(address + bytes.min(USER_SPACE_END)).next_multiple_of(page);
     let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
-    let gaps: Vec<_> = claimed.gaps(&(address / PAGE_BYTES * PAGE_BYTES..end)).collect();
+    let gaps: Vec<_> = claimed.gaps(&pages).collect();
     gaps.into_iter().all(|gap| {
         let (start, length) = (ptr::without_provenance_mut(gap.start as usize), (gap.end - gap.start) as usize);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
@@ -72,7 +75,7 @@ mod tests {
     #[test]
     fn only_addresses_that_the_process_does_not_use_can_be_claimed() {
         const FREE: u64 = 0x2345_6000_0000;
-        assert!(claim(FREE + 256, 256) && claim(FREE, 3 * PAGE_BYTES) && claim(FREE, 1));
-        assert!(!claim(ptr::from_ref(&DESCRIPTOR).addr() as u64, 4) && !claim(u64::MAX, 2));
+        assert!(claim(FREE + 256, 256) && claim(FREE, 1 << 20) && claim(FREE, 1));
+        assert!(!claim(ptr::from_ref(&DESCRIPTOR).addr() as u64, 4) && claim(0xff00 << 48, 2));
     }
 }

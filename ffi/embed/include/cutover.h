@@ -1,7 +1,8 @@
 // A CUDA device for a hypervisor or firmware. docs/embedding.md is its manual.
 //
-// Handles, device addresses, sizes and the content of buffers may come straight from a guest. Pointers are trusted to
-// be null or valid. One driver takes one call at a time, from any thread, and its callbacks do not call it.
+// Handles, device addresses, sizes and the content of buffers may be a guest's choice. Pointers are trusted to be null
+// or valid, and nothing else may change a buffer during a call: copy it out of a running guest's memory first.
+// One driver takes one call at a time, from any thread, and its callbacks do not call it.
 
 #ifndef CUTOVER_H
 #define CUTOVER_H
@@ -179,7 +180,7 @@ enum CutoverStatus cutover_wait(struct CutoverDriver *driver);
 // Drops the launches that are unfinished. If there are any, later calls are `CANCELLED`.
 enum CutoverStatus cutover_cancel(struct CutoverDriver *driver);
 
-// Cancels the launches, frees all memory and modules, and clears a fault.
+// Cancels the launches, frees all memory and modules, and clears a fault. On `CPU` it waits for them instead.
 enum CutoverStatus cutover_reset(struct CutoverDriver *driver);
 
 // Writes the tree of a driver's objects, a line for each, in pieces.
@@ -192,7 +193,7 @@ enum CutoverStatus cutover_create(uint32_t backend,
                                   size_t limit_count,
                                   struct CutoverDriver **driver);
 
-// Cancels a driver's launches and frees all that it holds. It takes null too.
+// Ends a driver, after doing as `cutover_reset` does. It takes null too.
 void cutover_destroy(struct CutoverDriver *driver);
 
 // The cause of a driver's last failure, which stays valid until its next call.

@@ -6,12 +6,16 @@ use std::{env, fs};
 
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Cargo gives the library a hash in its name. Any that it has built since this one is of the same source.
+/// Cargo gives the library a hash in its name. Any that it has built since is of the same source, but perhaps not with
+/// the same features.
 fn library() -> PathBuf {
     let files = fs::read_dir(env::current_exe().unwrap().with_file_name("")).unwrap().map(Result::unwrap);
     let is_library = |name: &str| name.starts_with("libcutover-") && name.ends_with(".a");
     let libraries = files.filter(|file| file.file_name().to_str().is_some_and(is_library));
-    libraries.max_by_key(|file| file.metadata().unwrap().modified().unwrap()).unwrap().path()
+    let has_cpu =
+        |path: &PathBuf| Command::new("grep").args(["-q", "Cutover CPU"]).arg(path).status().unwrap().success();
+    let suitable = libraries.map(|file| file.path()).filter(|path| !cfg!(feature = "cpu") || has_cpu(path));
+    suitable.max_by_key(|path| path.metadata().unwrap().modified().unwrap()).unwrap()
 }
 
 #[test]

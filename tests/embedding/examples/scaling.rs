@@ -1,7 +1,7 @@
 //! Shows how the cost of a guest's input grows with its size, under the default limits.
 //!
-//! The status is 1 if ten times as much of a natural kind costs over 15 times the processor time or the heap. Given a
-//! file of PTX, it shows instead whether those limits admit all of that.
+//! The status is 1 if ten times as much of a natural kind costs over 15 times the processor time or the heap, or if a
+//! hostile kernel costs more than `MAX_HOSTILE_COST`. Given a file of PTX, it shows instead whether those limits admit all of that.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use cutover_embed::{Driver, Limits, Result, Shape};
 use cutover_embedding_tests::{Recorder, heap, modules};
 
 const MAX_RATIO: f64 = 15.0;
+const MAX_HOSTILE_COST: Cost = [20.0, 1700.0];
 const RUNS: usize = 3;
 const MEGABYTE: f64 = 1e6;
 
@@ -82,7 +83,8 @@ fn natural() -> bool {
         })
 }
 
-fn hostile() {
+fn hostile() -> bool {
+    let mut is_contained = true;
     println!("\n| Hostile kernel | Worst time | Worst heap |\n|---|--:|--:|");
     for (name, write) in modules::HOSTILE {
         let mut worst = [0f64; 2];
@@ -98,7 +100,9 @@ fn hostile() {
             }
         }
         println!("| {name} | {:.1} s | {:.0} MB |", worst[0], worst[1]);
+        is_contained &= worst[0] <= MAX_HOSTILE_COST[0] && worst[1] <= MAX_HOSTILE_COST[1];
     }
+    is_contained
 }
 
 fn dense() {
@@ -125,7 +129,12 @@ fn real(path: &str) -> ExitCode {
     let (start, kernels) = (processor_time(), program.kernels());
     let refusals = kernels.iter().filter_map(|kernel| driver.function(module, &kernel.name).err());
     let refused = refusals.inspect(|error| println!("{error}")).count();
-    println!("{} of its {} kernels were compiled in {:.0?}", kernels.len() - refused, kernels.len(), processor_time() - start);
+    println!(
+        "{} of its {} kernels were compiled in {:.0?}",
+        kernels.len() - refused,
+        kernels.len(),
+        processor_time() - start
+    );
     if refused == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
@@ -133,8 +142,7 @@ fn main() -> ExitCode {
     if let Some(path) = std::env::args().nth(1) {
         return real(&path);
     }
-    let is_linear = natural();
-    hostile();
+    let is_sound = natural() & hostile();
     dense();
-    if is_linear { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

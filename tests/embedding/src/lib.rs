@@ -7,6 +7,7 @@ mod spy;
 
 use std::fmt;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cutover_embed::{Channel, Host};
 
@@ -16,16 +17,17 @@ pub use spy::{Held, Spy};
 /// Kernels that behave, and kernels that do not.
 pub const KERNELS: &str = include_str!("kernels.ptx");
 
-/// A host with no clock, which keeps what kernels print.
+/// A host that keeps what kernels print. Its clock counts the times that it is read.
 #[derive(Default)]
 pub struct Recorder {
     /// All of that.
     pub printed: Mutex<Vec<u8>>,
+    readings: AtomicU64,
 }
 
 impl Host for Recorder {
     fn now_ns(&self) -> u64 {
-        0
+        self.readings.fetch_add(1, Ordering::Relaxed)
     }
 
     fn log(&self, line: fmt::Arguments<'_>) {

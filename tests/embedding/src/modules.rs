@@ -24,6 +24,8 @@ pub const HOSTILE: &[Shape] = &[
     ("indirect calls", indirect_calls),
     ("empty jump tables", empty_jump_tables),
     ("functions of labels", functions_of_labels),
+    ("arguments times constants", arguments_times_constants),
+    ("deep look-ups", deep_look_ups),
 ];
 
 /// These take the most heap for a byte of text, when they are loaded.
@@ -167,6 +169,24 @@ fn functions_of_labels(count: usize) -> String {
     let labels = each(count.min(10_000), |n| format!("{}:", short_name(n)));
     let count = count.min(1000);
     module(&each(count, |n| format!(".func f{n}() {{ {labels} }}\n")), &each(count, |n| format!("call f{n};\n")))
+}
+
+fn arguments_times_constants(count: usize) -> String {
+    let (constants, formals) =
+        (each(count, |n| format!(".const .u8 c{n};")), each(count, |n| format!(", .reg .u32 a{n}")));
+    module(
+        &format!("{constants} .func f(.reg .u32 a{formals}) {{}}"),
+        &format!("call f, (c0{});", ", c0".repeat(count)),
+    )
+}
+
+/// Names that are found only after every scope, in instructions that come to nothing.
+fn deep_look_ups(count: usize) -> String {
+    let (open, close) = ("{ .reg .u32 x<1>;".repeat(62), "}".repeat(62));
+    module(
+        ".shared .u32 s123456789;",
+        &[open, "add.u32 _, s123456789, s123456789;\n".repeat(2 * count), close].concat(),
+    )
 }
 
 /// A wide sum of 1,024 words, of which each of many blocks wants the low half.

@@ -15,6 +15,7 @@ type Result<T> = std::result::Result<T, BackendError>;
 /// The wrapper.
 pub struct Spy {
     inner: Interpreter,
+    is_plain: bool,
     state: Mutex<State>,
 }
 
@@ -43,10 +44,17 @@ struct State {
 impl Spy {
     /// One around an isolated interpreter with no limit of its own.
     pub fn new() -> Arc<Self> {
-        Arc::new(Self {
-            inner: Interpreter::isolated(Arc::new(Recorder::default()), u64::MAX),
-            state: Mutex::default(),
-        })
+        Self::make(false)
+    }
+
+    /// One that, like `cpu`, can neither cancel nor allocate at a chosen address.
+    pub fn plain() -> Arc<Self> {
+        Self::make(true)
+    }
+
+    fn make(is_plain: bool) -> Arc<Self> {
+        let inner = Interpreter::isolated(Arc::new(Recorder::default()), u64::MAX);
+        Arc::new(Self { inner, is_plain, state: Mutex::default() })
     }
 
     /// Of the calls that can fail, makes the one after so many more do so.
@@ -105,7 +113,7 @@ impl Spy {
 
 impl Backend for Spy {
     fn properties(&self) -> Properties {
-        self.inner.properties()
+        Properties { allocates_at: !self.is_plain, ..self.inner.properties() }
     }
 
     fn set_quota(&self, quota: Quota) -> Result<()> {
@@ -181,6 +189,9 @@ impl Backend for Spy {
     }
 
     fn cancel(&self, stream: StreamId) -> Result<()> {
+        if self.is_plain {
+            return Err(BackendError::Unsupported("cancelling"));
+        }
         self.count_call().and_then(|()| self.inner.cancel(self.live_stream(stream)))
     }
 

@@ -66,8 +66,12 @@ struct Started {
 
 impl Drop for Started {
     fn drop(&mut self) {
-        if !self.has_ended {
-            _ = self.link.tell(&Request::Cancel { launch: self.number });
+        let launch = self.number;
+        if !self.has_ended && self.link.tell(&Request::Cancel { launch }).is_err() {
+            // A host that cannot cancel is waited for, or the kernel would outlive its memory.
+            while self.link.ask(&Request::Run { launch }, |reply| Some(reply == Reply::Running)) == Ok(true) {
+                self.link.host.sleep(Duration::from_nanos(MAX_NAP_NS));
+            }
         }
         self.link.launches.fetch_sub(1, Ordering::Relaxed);
     }
@@ -281,7 +285,8 @@ impl Backend for Remote {
 
     fn peek(&self, address: u64, ty: Type) -> Option<u64> {
         let mut mirror = self.mirror();
-        mirror.keep_up(&self.link).ok()?;
+        // No answer would end a wait for a value. If the link has failed, so will the read.
+        _ = mirror.keep_up(&self.link);
         if let Some(memory) = mirror.find(address) {
             return Some(memory.load(address, ty));
         }

@@ -1,22 +1,35 @@
 //! `serve`, and `run --backend remote`.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Lines, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, ChildStderr, ChildStdout, Stdio};
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+use std::{fs, iter, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{User, assert_contains, fails, succeeds};
 
-/// A process that is killed when its test ends, and the lines that it writes.
-struct Running<R>(Child, Lines<BufReader<R>>);
+/// Only a process that hangs is silent for so long.
+const PATIENCE: Duration = Duration::from_secs(120);
 
-impl<R: Read> Running<R> {
+/// A process that is killed when its test ends, and the lines that it writes.
+struct Running(Child, Receiver<String>);
+
+impl Running {
+    fn new(child: Child, output: impl Read + Send + 'static) -> Self {
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self(child, lines)
+    }
+
     /// Passes over lines until one has `words`, and gives that.
     #[track_caller]
-    fn await_line(&mut self, words: &str) -> String {
-        self.1.by_ref().map(Result::unwrap).find(|line| line.contains(words)).unwrap()
+    fn await_line(&self, words: &str) -> String {
+        iter::from_fn(|| self.1.recv_timeout(PATIENCE).ok()).find(|line| line.contains(words)).expect(words)
     }
 
     fn resident_mib(&self) -> u64 {
@@ -25,7 +38,7 @@ impl<R: Read> Running<R> {
     }
 }
 
-impl<R> Drop for Running<R> {
+impl Drop for Running {
     fn drop(&mut self) {
         _ = self.0.kill();
         _ = self.0.wait();
@@ -33,21 +46,21 @@ impl<R> Drop for Running<R> {
 }
 
 impl User {
-    fn serve(&self, options: &[&str]) -> Running<ChildStderr> {
+    fn serve(&self, options: &[&str]) -> Running {
         let mut child =
             self.cutover(&["serve", "--socket", "socket"]).args(options).stderr(Stdio::piped()).spawn().unwrap();
-        let log = BufReader::new(child.stderr.take().unwrap()).lines();
-        let mut server = Running(child, log);
+        let log = child.stderr.take().unwrap();
+        let server = Running::new(child, log);
         server.await_line("serving at socket");
         server
     }
 
-    fn spinning_guest(&self) -> Running<ChildStdout> {
+    fn spinning_guest(&self) -> Running {
         self.build(include_str!("guest.c"), "guest", &[]);
         let mut command = self.cutover(&["run", "--backend", "remote", "--socket", "socket", "--", "./guest"]);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let mut guest = Running(child, lines);
+        let output = child.stdout.take().unwrap();
+        let guest = Running::new(child, output);
         assert_eq!(guest.await_line(""), "launched");
         guest
     }
@@ -61,7 +74,7 @@ impl User {
 #[test]
 fn a_guest_that_is_killed_mid_launch_frees_all_and_troubles_no_other() {
     let user = User::new();
-    let mut server = user.serve(&["--steps", "inf"]);
+    let server = user.serve(&["--steps", "inf"]);
     let mut guest = user.spinning_guest();
     let _keeps_its_child_alive = guest.0.stdin.take();
     assert_contains(&server.await_line("guest 1"), &[&format!("process {}", guest.0.id())]);
@@ -110,7 +123,7 @@ fn the_servers_limits_reach_its_guests() {
 #[test]
 fn guests_beyond_the_limit_are_turned_away() {
     let user = User::new();
-    let mut server = user.serve(&["--guests", "1"]);
+    let server = user.serve(&["--guests", "1"]);
     let guest = user.spinning_guest();
     fails(&mut user.demo(), 1, &["socket cannot be used"]);
     server.await_line("guest 2 is turned away");

@@ -118,7 +118,7 @@ impl Inliner<'_> {
 
         let blocks: Vec<Block> = body.blocks.keys().collect();
         let (first_copy, call_line) = (function.values.len(), function.values[call].line);
-        let target = Copier::new(body).blocks(function, &blocks);
+        let target = Copier::whole(body).blocks(function, &blocks);
         for copy in function.values.values_mut().skip(first_copy) {
             if let Op::SlotAddress(slot) = &mut copy.op {
                 *slot = *self.slots.entry((callee, *slot)).or_insert_with(|| function.slots.push(body.slots[*slot]));

@@ -153,7 +153,7 @@ struct Flattener {
 impl Flattener {
     fn append(&mut self, function: &Function, frame: &slots::Frame, align: u64) -> Subroutine {
         let blocks: Vec<Block> = function.blocks.keys().collect();
-        let entry = Copier::new(function).blocks(&mut self.kernel, &blocks);
+        let entry = Copier::whole(function).blocks(&mut self.kernel, &blocks);
         let exit = self.kernel.add_block();
         for block in (entry.index()..exit.index()).map(Block::new) {
             let mut builder = Builder::new(&mut self.kernel, block);

@@ -109,11 +109,9 @@ impl Plan<'_> {
         for (block, target) in
             blocks.iter().flat_map(|&block| self.function.successors(block).map(move |to| (block, to)))
         {
-            if let Some(next) = self.points[target] {
-                copier.blocks.entry(target).or_insert_with(|| {
-                    yields.push((target, next, self.function.blocks[block].end_line));
-                    region.add_block()
-                });
+            if let Some(next) = self.points[target].filter(|_| copier.blocks.get(target).is_none()) {
+                yields.push((target, next, self.function.blocks[block].end_line));
+                copier.blocks.insert(target, region.add_block());
             }
         }
         let target = copier.blocks(&mut region, blocks);
@@ -134,7 +132,7 @@ impl Plan<'_> {
 
     /// Makes a value from before the region available in its entry block.
     fn import(&self, copier: &mut Copier<'_>, region: &mut Function, value: Value) -> Value {
-        if self.function.as_constant(value).is_some() || copier.values.contains_key(&value) {
+        if self.function.as_constant(value).is_some() || copier.values.get(value).is_some() {
             return copier.value(region, value);
         }
         let entry = region.entry();

@@ -19,6 +19,8 @@ use crate::ptx::{Program, Span};
 
 /// A thread's local memory on a real device.
 const MAX_LOCAL_BYTES: u32 = 512 * 1024;
+/// So many are parsed in a unit of work.
+const ELEMENTS_PER_UNIT: u64 = 4;
 
 /// The state of a function that is being lowered.
 pub struct Body<'a> {
@@ -42,8 +44,10 @@ pub fn lower(program: &Program, links: &mut Links, id: FunctionId) -> core::resu
     let routine = &program.routines[id];
     let unit = &program.units[routine.unit];
     let definition = routine.definition.ok_or_else(|| unit.source.error(Span::START, "a function has no body"));
-    let function = definition.and_then(|definition| unit.source.function(definition));
-    let function = function.map_err(|diagnostic| Failure { diagnostic, invalid: true })?;
+    let parsed = definition.and_then(|definition| unit.source.counted_function(definition));
+    let (function, elements) = parsed.map_err(|diagnostic| Failure { diagnostic, invalid: true })?;
+    let paid = links.spend(usize::try_from(elements / ELEMENTS_PER_UNIT).unwrap_or(usize::MAX));
+    paid.map_err(|error| error.at(&unit.source, function.span, function.name))?;
 
     let emit = Emitter::new(function.name);
     Body {
@@ -208,6 +212,7 @@ impl<'a> Body<'a> {
             None => instructions::lower(self, &mut operation)?,
         }
         operation.finish()?;
+        self.links.spend(core::mem::take(&mut self.scopes.searched))?;
         self.links.check_size(self.emit)
     }
 

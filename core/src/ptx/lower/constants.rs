@@ -10,6 +10,9 @@ use crate::ir::Type;
 use crate::ir::emit::Bits;
 use crate::ptx::Hidden;
 
+/// About how many one translation takes. One `call` can make a translation for each of its arguments.
+const OPERATIONS_PER_CONSTANT: usize = 12;
+
 /// Where a constant lies, in both ways.
 struct Constant<'a> {
     global: Bits<'a>,
@@ -20,6 +23,9 @@ struct Constant<'a> {
 impl<'a> Body<'a> {
     fn constants(&mut self) -> Vec<Constant<'a>> {
         let program = self.program;
+        if !self.links.admits(self.emit, OPERATIONS_PER_CONSTANT * program.short_addresses.len()) {
+            return Vec::new();
+        }
         let locate = program.short_addresses.iter().map(|(&id, &short)| {
             let global = self.links.hidden(self.emit, Hidden::Global(id));
             Constant { global, short: global.like(short), bytes: program.globals()[id].bytes }

@@ -35,6 +35,7 @@ pub struct Links {
     size: usize,
     /// The most of those. A few jump tables or indirect calls can make very many.
     max_size: usize,
+    is_too_large: bool,
     max_registers: usize,
     budget: Budget,
     /// False when one function is only being checked.
@@ -73,6 +74,7 @@ impl Links {
             size: 0,
             // The passes remove about half.
             max_size: options.max_instructions.saturating_mul(2),
+            is_too_large: false,
             max_registers: options.max_registers,
             budget: Budget::new(options.max_work),
             follows_pointers: true,
@@ -146,13 +148,20 @@ impl Links {
     pub fn check_size(&self, emit: &Emitter) -> Result {
         let Self { max_size, max_registers, .. } = *self;
         let (size, registers) = emit.build(|builder| (size(builder.function), builder.function.variables.len()));
-        if self.size + size > max_size {
+        if self.is_too_large || self.size + size > max_size {
             return Err(unsupported!("kernels of over {max_size} operations"));
         }
         if registers > max_registers {
             return Err(unsupported!("functions that use more than the limit of {max_registers} registers"));
         }
         Ok(())
+    }
+
+    /// Whether the kernel has room for so many more operations. If not, [`Links::check_size`] fails from now on.
+    pub fn admits(&mut self, emit: &Emitter, operations: usize) -> bool {
+        let fits = self.size + emit.build(|builder| size(builder.function)) + operations <= self.max_size;
+        self.is_too_large |= !fits;
+        fits
     }
 
     /// Pays for work that [`Links::check_size`] does not see, or would see too late.

@@ -71,6 +71,7 @@ impl<'a> Body<'a> {
         {
             self.emit.constant(Type::B64, function.address())
         } else if let Operand::Offset(name, offset) = *operand
+            && ty != DataType::PRED
             && let Some(register) = self.register(&Operand::Name(name))?
         {
             self.read_register(register, ty, Width::Exact, operand)? + offset.cast_unsigned()

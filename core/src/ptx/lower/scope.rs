@@ -115,6 +115,8 @@ impl<'a> Scope<'a> {
 pub struct Scopes<'a> {
     inner: Scope<'a>,
     outer: Vec<Scope<'a>>,
+    /// How many have been searched for a name since this was last paid for.
+    pub searched: usize,
 }
 
 impl<'a> Scopes<'a> {
@@ -145,6 +147,7 @@ impl<'a> Scopes<'a> {
     /// Looks a name up. A register gets its variables now, so that unused ones cost nothing.
     pub fn find(&mut self, emit: &Emitter, name: &'a str) -> Result<Option<Binding<'a>>> {
         for scope in [&mut self.inner].into_iter().chain(self.outer.iter_mut().rev()) {
+            self.searched += 1;
             match scope.names.get(name).copied().or_else(|| scope.run_of(name).map(Binding::Declared)) {
                 Some(Binding::Declared(declaration)) => {
                     let register = Binding::Register(Register::new(emit, declaration)?);

@@ -116,6 +116,7 @@ impl Filler<'_> {
         } else if let Some(initializer) = &variable.initializer {
             self.nested(global, variable.ty, initializer, &extents(variable).collect::<Vec<_>>(), 0..global.bytes)?;
         }
+        global.initial.shrink_to_fit();
         *self.room -= global.initial.len();
         Ok(())
     }

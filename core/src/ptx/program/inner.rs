@@ -39,7 +39,7 @@ impl<'a> Inner<'a> {
     pub fn search(&mut self, source: &'a Source, definition: Definition) -> u64 {
         let before = self.references.len() + self.variables.len();
         if may_declare(&source.text()[definition.start.offset as usize..definition.end as usize])
-            && let Some((Function { body: Some(body), .. }, elements)) = source.counted_function(definition)
+            && let Some((Function { body: Some(body), .. }, elements)) = source.valid_function(definition)
         {
             self.block(body, &mut Vec::new());
             if self.references.len() + self.variables.len() > before {

@@ -15,6 +15,8 @@ use crate::ptx::{Source, Span};
 const MAX_FRAMES: usize = 256;
 /// The most characters that are kept of a line of PTX.
 const MAX_TEXT: usize = 200;
+/// The most bytes that are kept of the name of a file or an inlined function.
+const MAX_NAME_BYTES: usize = 16 << 10;
 
 /// What lowering keeps for a checker. A line of the IR is then the number of a place, from 1.
 #[derive(Clone, Debug, Default)]
@@ -80,7 +82,11 @@ impl Names {
         names.labels.insert(Self::SECTION.into(), 0);
         for item in source.index_with_section(Self::SECTION).into_iter().flat_map(|module| module.items) {
             match item {
-                Item::File(file) => _ = names.files.insert(file.index, file.name.into()),
+                Item::File(file) => {
+                    _ = names
+                        .files
+                        .insert(file.index, file.name[..file.name.floor_char_boundary(MAX_NAME_BYTES)].into())
+                }
                 Item::Section(section) => section.contents.into_iter().for_each(|entry| match entry {
                     SectionEntry::Label(label) => _ = names.labels.insert(label.into(), names.strings.len()),
                     SectionEntry::Integer(_, byte) => names.strings.push(byte as u8),
@@ -94,19 +100,27 @@ impl Names {
 
     fn function(&self, inlined: Inlined<'_>) -> Option<String> {
         let start = self.labels.get(inlined.label)?.checked_add_signed(inlined.offset.try_into().ok()?)?;
-        let name = self.strings.get(start..)?.split(|&byte| byte == 0).next()?;
+        let name = self
+            .strings
+            .get(start..)?
+            .chunks(MAX_NAME_BYTES)
+            .next()
+            .unwrap_or_default()
+            .split(|&byte| byte == 0)
+            .next()?;
         Some(String::from_utf8_lossy(name).into_owned())
     }
 }
 
 impl Program {
-    /// The instructions at a line of PTX that a kernel can reach: one at most in each unit.
-    pub(crate) fn locate_line(&self, kernel: &Entry, line: u32) -> Vec<Location> {
+    /// The instructions at a line of PTX that a kernel can reach: one at most in each unit, and none if over `most`.
+    pub(crate) fn locate_line(&self, kernel: &Entry, line: u32, most: usize) -> Vec<Location> {
         let lowered = self.lower_with(kernel, &ir::Options { checked: true, ..ir::Options::default() });
         let mut places = lowered.ok().and_then(|lowered| lowered.annotations).unwrap_or_default().places;
         places.retain(|place| place.span.line == line);
+        places.sort_by_key(|place| self.routines[place.function].unit);
         places.dedup_by_key(|place| self.routines[place.function].unit);
-        places.into_iter().map(|place| self.locate(place)).collect()
+        if places.len() > most { Vec::new() } else { places.into_iter().map(|place| self.locate(place)).collect() }
     }
 
     pub(crate) fn locate(&self, place: Place) -> Location {
@@ -116,7 +130,7 @@ impl Program {
         let ptx_text = rest.lines().next().unwrap_or_default().trim_end().chars().take(MAX_TEXT).collect();
 
         let mut frames = Vec::new();
-        if let Some(function) = routine.definition.and_then(|definition| unit.source.valid_function(definition)) {
+        if let Some((function, _)) = routine.definition.and_then(|definition| unit.source.valid_function(definition)) {
             let mut locs = Vec::new();
             collect_locs(function.body.as_deref().unwrap_or_default(), place.span, &mut locs);
             // A call's own `.loc` comes before those of what is inlined there.

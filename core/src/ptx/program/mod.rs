@@ -197,12 +197,15 @@ impl Program {
     pub fn held_bytes(&self) -> usize {
         const DECLARATION_BYTES: usize = 256;
         const PARAMETER_BYTES: usize = 32;
-        let texts =
-            self.units.iter().map(|unit| unit.source.held_bytes() + DECLARATION_BYTES * (1 + unit.symbols.len()));
-        let contents = self
-            .globals
-            .values()
-            .map(|global| DECLARATION_BYTES + global.initial.len() + size_of_val(&global.relocations[..]));
+        // A name is kept in several tables.
+        let declared = |name: &String| DECLARATION_BYTES + 4 * name.len();
+        let texts = self.units.iter().map(|unit| {
+            let names = unit.symbols.keys().chain(unit.inner.keys().map(|(_, name)| name));
+            DECLARATION_BYTES + unit.source.held_bytes() + names.map(declared).sum::<usize>()
+        });
+        let contents = self.globals.values().map(|Global { initial, relocations, functions, .. }| {
+            DECLARATION_BYTES + initial.capacity() + size_of_val(&relocations[..]) + size_of_val(&functions[..])
+        });
         let formals = self
             .routines
             .values()

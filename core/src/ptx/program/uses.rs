@@ -67,7 +67,8 @@ impl Program {
     fn for_each_use(&self, function: FunctionId, mut visit: impl FnMut(Use<'_>)) {
         let routine = &self.routines[function];
         let unit = &self.units[routine.unit];
-        let Some(function) = routine.definition.and_then(|definition| unit.source.valid_function(definition)) else {
+        let Some((function, _)) = routine.definition.and_then(|definition| unit.source.valid_function(definition))
+        else {
             return;
         };
         // The names of parameters and local variables, which hide those of the unit.

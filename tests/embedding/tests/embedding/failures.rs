@@ -6,11 +6,11 @@ use cutover_core::driver::{
     Arguments, Completion, Config, ContextFlags, Driver as Core, EventFlags, Fill, PhysicalDevice, Place, Shape,
     StreamFlags, ThreadLimit,
 };
-use cutover_embed::{Driver, ErrorKind, Limits, Result};
+use cutover_embed::{Driver, Error, ErrorKind, Limits, Module, Progress, Result};
 use cutover_embedding_tests::{Held, KERNELS, Loopback, Recorder, Spy, heap};
 use cutover_remote::{Handler, Remote};
 
-use crate::{limits, run, upload};
+use crate::{assert_fails, compile, limits};
 
 /// Runs `scenario` with its first call failing, then its second, until none does. Gives their number.
 fn with_each_failure(scenario: impl Fn(&Arc<Spy>, usize)) -> usize {
@@ -28,48 +28,78 @@ fn with_each_failure(scenario: impl Fn(&Arc<Spy>, usize)) -> usize {
     (0..).find(|&calls| !checked(calls)).unwrap()
 }
 
+/// Gives back all that it got, however far it comes.
 fn use_every_call(driver: &mut Driver) -> Result<()> {
-    let (address, mut bytes) = (upload(driver, &[1, 2, 3, 4])?, [0; 4]);
+    let address = driver.allocate(4)?;
+    let outcome = driver.load(KERNELS.as_bytes()).and_then(|module| {
+        let outcome = use_module(driver, module, address);
+        driver.unload(module).and(outcome)
+    });
+    driver.free(address).and(outcome)
+}
+
+fn use_module(driver: &mut Driver, module: Module, address: u64) -> Result<()> {
+    driver.write(address, &[1, 2, 3, 4])?;
     driver.copy(address, address + 2, 1)?;
     driver.fill(address + 1, 7, 1)?;
-    run(driver, "increment", 3, &[&address.to_le_bytes()])?;
-    run(driver, "greet", 1, &[])?;
+    for (name, arguments) in [("increment", &[&address.to_le_bytes()[..]][..]), ("greet", &[])] {
+        let kernel = driver.function(module, name)?;
+        driver.launch(kernel, cutover_embed::Shape::linear(1, 3), arguments)?;
+        driver.wait()?;
+    }
+    let mut bytes = [0; 4];
     driver.read(address, &mut bytes)?;
     assert_eq!(bytes, [4, 8, 4, 4]);
-    let module = driver.load(KERNELS.as_bytes())?;
-    driver.function(module, "recurse")?;
-    driver.unload(module)?;
-    driver.free(address)
+    Ok(())
+}
+
+fn direct(spy: &Arc<Spy>) -> Option<Driver> {
+    Driver::new(spy.clone(), Arc::new(Recorder::default()), Limits::default()).ok()
+}
+
+fn through_a_handler(spy: &Arc<Spy>) -> Option<Driver> {
+    let (handler, host) = (Handler::new(spy.clone(), Limits::default()).ok()?, Arc::new(Recorder::default()));
+    let remote = Remote::connect(Loopback::new(handler, usize::MAX), host.clone()).unwrap();
+    Driver::new(Arc::new(remote), host, limits(|limits| limits.steps = None)).ok()
+}
+
+/// After a failure, the driver must work and then hold just what one does that never failed. Gives the calls' number.
+fn outlives_any_failure(open: fn(&Arc<Spy>) -> Option<Driver>, recover: fn(&mut Driver, Error)) -> usize {
+    let held_after_use = |spy: &Spy, driver: &mut Driver| use_every_call(driver).map(|()| spy.held());
+    let sound = Spy::new();
+    let usual = held_after_use(&sound, &mut open(&sound).unwrap()).unwrap();
+    with_each_failure(|spy, calls| {
+        spy.fail_after(calls);
+        let Some(mut driver) = open(spy) else { return };
+        let held = held_after_use(spy, &mut driver).or_else(|error| {
+            recover(&mut driver, error);
+            held_after_use(spy, &mut driver)
+        });
+        assert_eq!(held, Ok(usual), "after {calls} calls");
+    })
 }
 
 #[test]
 fn an_embedders_driver_outlives_any_failure() {
-    let calls = with_each_failure(|spy, calls| {
-        spy.fail_after(calls);
-        let Ok(mut driver) = Driver::new(spy.clone(), Arc::new(Recorder::default()), Limits::default()) else { return };
-        if let Err(error) = use_every_call(&mut driver) {
-            assert_eq!(error.kind(), ErrorKind::OutOfMemory);
-            use_every_call(&mut driver).unwrap();
-        }
-    });
-    assert!(calls > 30, "{calls}");
+    assert!(outlives_any_failure(direct, |_, error| assert_eq!(error.kind(), ErrorKind::OutOfMemory)) > 25);
 }
 
 #[test]
 fn a_guests_connection_outlives_any_failure() {
-    let calls = with_each_failure(|spy, calls| {
-        spy.fail_after(calls);
-        let Ok(handler) = Handler::new(spy.clone(), Limits::default()) else { return };
-        let host = Arc::new(Recorder::default());
-        let remote = Remote::connect(Loopback::new(handler, usize::MAX), host.clone()).unwrap();
-        let mut driver = Driver::new(Arc::new(remote), host, limits(|limits| limits.steps = None)).unwrap();
-        if use_every_call(&mut driver).is_err() {
-            // The guest has queued its work by then, so it is a fault there.
-            driver.reset().unwrap();
-            use_every_call(&mut driver).unwrap();
-        }
-    });
-    assert!(calls > 20, "{calls}");
+    // The guest may have queued its work by then, which makes it a fault there.
+    assert!(outlives_any_failure(through_a_handler, |driver, _| driver.reset().unwrap()) > 20);
+}
+
+#[test]
+fn a_failure_to_cancel_is_told_and_can_be_tried_again() {
+    let spy = Spy::new();
+    let mut driver = direct(&spy).unwrap();
+    let spin = compile(&mut driver, KERNELS, "spin").unwrap();
+    driver.launch(spin, cutover_embed::Shape::linear(1, 1), &[]).unwrap();
+    spy.fail_after(0);
+    assert!(driver.cancel().is_err() && driver.poll(10) == Ok(Progress::Running));
+    driver.cancel().unwrap();
+    assert_fails(driver.wait(), ErrorKind::Cancelled, "cancelled");
 }
 
 /// What only `libcuda.so.1` reaches: streams, events and their order.

@@ -133,6 +133,31 @@ fn each_truncation_does_not_copy_the_whole_of_its_operand() {
 }
 
 #[test]
+fn a_module_keeps_no_more_heap_than_it_counts_for() {
+    let mut driver = driver(|_| {});
+    let padded = module("", "") + &"\0".repeat(MIB);
+    assert!(heap::measure(|| driver.load(padded.as_bytes()).unwrap()).1.kept < 10_000);
+
+    let constants: String = (0..2000).map(|number| format!(".const .u8 c{number};")).collect();
+    let text = module(&constants, "isspacep.const %p, %out;");
+    assert_fails(
+        compile(&mut crate::driver(|limits| limits.working_bytes = 16_000), &text, "k"),
+        ErrorKind::OutOfMemory,
+        "",
+    );
+}
+
+#[test]
+fn telling_where_a_fault_was_takes_little_heap() {
+    let inlined = ".loc 1 1 1, function_name L, inlined_at 1 1 1\n".repeat(300);
+    let text = module(&format!(".file 1 \"{}\"", "f".repeat(MIB)), &format!("{inlined} trap;"));
+    let mut driver = driver(|_| {});
+    let kernel = compile(&mut driver, &text, "k").unwrap();
+    driver.launch(kernel, Shape::linear(1, 1), &[&[0; 8]]).unwrap();
+    heap::within(48 * MIB, || assert_fails(driver.wait(), ErrorKind::Fault, "trap"));
+}
+
+#[test]
 fn nesting_is_limited_whatever_the_limit_says() {
     let nested = |depth: usize| module("", &("{".repeat(depth - 1) + &"}".repeat(depth - 1)));
     for (limit, deepest) in [(5, 5), (u32::MAX, 64)] {
@@ -193,6 +218,20 @@ fn ten_times_the_code_takes_at_most_15_times_the_heap() {
         let [small, large] = [300, 3000].map(write).map(peak);
         assert!(large <= 15 * small, "{name}: {small} and {large}");
     }
+}
+
+#[test]
+fn ten_times_the_kernels_and_allocations_take_at_most_15_times_the_heap() {
+    let peak = |count: usize| {
+        let (text, mut driver) = (modules::kernels(count), driver(|_| {}));
+        let ((), kernels) = heap::measure(|| {
+            let module = driver.load(text.as_bytes()).unwrap();
+            (0..count).for_each(|number| _ = driver.function(module, &format!("k{number}")).unwrap());
+        });
+        [kernels.peak, heap::measure(|| (0..10 * count).for_each(|_| _ = driver.allocate(1).unwrap())).1.peak]
+    };
+    let [small, large] = [20, 200].map(peak);
+    assert!(large[0] <= 15 * small[0] && large[1] <= 15 * small[1], "{small:?} and {large:?}");
 }
 
 #[test]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use cutover_core::backend::{Access, Inbox};
-use cutover_core::ir::{self, Options};
+use cutover_core::ir::{self, Options, Type};
 use cutover_embed::backend::{Backend, Command, Interpreter, Launch, MemoryKind, Rows, StreamId, Transfer};
 use cutover_embed::{Driver, ErrorKind, Limits, Progress, Shape};
-use cutover_embedding_tests::{Held, KERNELS, Loopback, Recorder, Spy};
+use cutover_embedding_tests::{Held, KERNELS, Loopback, Recorder, Spy, heap};
 use cutover_remote::wire::MAX_LAUNCHES;
 use cutover_remote::{Handler, Remote};
 
@@ -111,9 +111,8 @@ fn a_running_kernel_and_the_guest_keep_each_others_bytes() {
     let ((address, memory), stream) =
         (registered(&remote, &[0; 4], Access::ReadWrite), remote.create_stream().unwrap());
     remote.submit(stream, launch(&remote, WAIT, address)).unwrap();
-    assert!(remote.poll(1) && remote.poll(1) && values(memory) == [1, 0, 0, 0]);
+    assert!((0..10).all(|_| remote.poll(1)) && values(memory) == [1, 0, 0, 0]);
     memory[1].store(6, Ordering::SeqCst);
-    assert!(remote.poll(1));
     memory[3].store(7, Ordering::SeqCst);
     remote.synchronize(stream);
     assert_eq!(values(memory), [1, 6, 6, 7]);
@@ -133,6 +132,64 @@ fn a_running_kernel_sees_memory_whose_address_it_is_sent() {
     finish(&remote, second, Transfer::upload(mailbox, address.to_le_bytes().into()));
     remote.synchronize(first);
     assert_eq!(values(memory), [5, 5]);
+}
+
+#[test]
+fn a_flag_in_device_memory_never_overtakes_the_mirror() {
+    const SIGNAL: &str = "flag: b64 = load.global [p]\nstore.global [p+8], 5:b8\nstore.global [flag], 1:b32\njump on\non:\njump on\noff:";
+    for by_copy in [false, true] {
+        let remote = connect(&Spy::new());
+        let (flag, data) =
+            (remote.allocate(4, MemoryKind::Device).unwrap(), remote.allocate(9, MemoryKind::Managed).unwrap());
+        // SAFETY: the byte is allocated, and only ever reached as an atomic.
+        let byte = unsafe { AtomicU8::from_ptr(std::ptr::with_exposed_provenance_mut(data as usize + 8)) };
+        let [first, second] = [(); 2].map(|()| remote.create_stream().unwrap());
+        finish(&remote, first, Transfer::upload(data, flag.to_le_bytes().into()));
+        remote.submit(first, launch(&remote, SIGNAL, data)).unwrap();
+        assert!(remote.poll(1) && byte.load(Ordering::SeqCst) == 0);
+
+        remote.prefer(second, 1);
+        let seen = if by_copy {
+            read(&remote, second, Rows::linear(flag, 1))[0].into()
+        } else {
+            remote.peek(flag, Type::B32).unwrap()
+        };
+        assert_eq!((seen, byte.load(Ordering::SeqCst)), (1, 5));
+    }
+}
+
+#[test]
+fn a_host_with_no_mirror_says_what_it_cannot_do() {
+    let spy = Spy::plain();
+    let remote = connect(&spy);
+    assert!(remote.allocate(1, MemoryKind::Device).unwrap_err().to_string().contains("this process uses too"));
+    assert!(!remote.properties().managed_memory && spy.held().bytes == 0);
+
+    let (pinned, stream) = (remote.allocate(1, MemoryKind::Host).unwrap(), remote.create_stream().unwrap());
+    remote.submit(stream, launch(&remote, "", pinned)).unwrap();
+    remote.synchronize(stream);
+    assert!(remote.fault(stream).unwrap().to_string().contains("pinned or registered memory"));
+}
+
+#[test]
+fn a_host_that_cannot_cancel_is_waited_for() {
+    const COUNT: &str = "jump again(0)\nagain(n: b64):\nnext: b64 = add n, 1\nmore: b1 = ult next, p\nbranch more, again(next), done\ndone:";
+    let spy = Spy::plain();
+    let remote = connect(&spy);
+    let stream = remote.create_stream().unwrap();
+    remote.submit(stream, launch(&remote, COUNT, 100_000)).unwrap();
+    assert!(remote.poll(1) && spy.held().streams == 1);
+    remote.cancel(stream).unwrap();
+    assert_eq!(spy.held().streams, 0);
+}
+
+#[test]
+fn managed_memory_that_the_host_refuses_leaves_nothing() {
+    let spy = Spy::new();
+    let remote = connect(&spy);
+    spy.fail_after(0);
+    let (outcome, usage) = heap::measure(|| remote.allocate(1 << 20, MemoryKind::Managed));
+    assert!(outcome.is_err() && usage.kept < 10_000 && spy.held() == Held::default());
 }
 
 #[test]

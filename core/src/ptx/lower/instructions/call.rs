@@ -75,6 +75,7 @@ fn indirect<'a>(
             Prototype::of(signature).map_err(|cause| invalid!("{cause}"))?
         }
         (Some(Binding::CallTargets(names)), _) => {
+            body.links.spend(names.first().map_or(0, |name| name.len() / NAME_BYTES_PER_UNIT))?;
             prototype_of(names.first().map(|name| callable(body, name)).transpose()?)?
         }
         (None, Operand::Name(name)) if let Some(&Symbol::Global(table)) = body.unit.symbols.get(*name) => {
@@ -104,6 +105,9 @@ fn indirect<'a>(
     frame.finish(body);
     Ok(())
 }
+
+/// So many are hashed and compared in a unit of work.
+const NAME_BYTES_PER_UNIT: usize = 256;
 
 /// The memory of one call.
 struct Frame<'a> {
