@@ -69,6 +69,11 @@ impl Source {
         Ok(Self { name, limits, numbered: NumberedNames::within(room), ..source })
     }
 
+    /// As [`Source::new`], for the driver's own text, which needs no room for numbered names.
+    pub(super) fn of_library(text: &str) -> Result<Self, Diagnostic> {
+        Ok(Self { numbered: NumberedNames::within(0), ..Self::new(text)? })
+    }
+
     pub(super) fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }

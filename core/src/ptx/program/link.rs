@@ -25,7 +25,7 @@ pub fn link(mut sources: Vec<Source>, check: Check, limits: Limits) -> Result<Pr
     let inputs = sources.iter().map(|source| Input::new(source, check, false, &mut tally));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let wanted = library::UNITS.iter().filter(|(_, names)| inputs.iter().any(|input| input.declares_any(names)));
-    let supplied = wanted.map(|&(text, _)| Source::new(text)).collect::<Result<Vec<_>>>()?;
+    let supplied = wanted.map(|&(text, _)| Source::of_library(text)).collect::<Result<Vec<_>>>()?;
     let library_inputs = supplied.iter().map(|source| Input::new(source, Check::Lazy, true, &mut tally));
     let inputs = inputs.into_iter().map(Ok).chain(library_inputs).collect::<Result<_>>()?;
     let (mut program, tables) = bind(inputs, limits)?;

@@ -97,6 +97,13 @@ fn a_name_is_short_and_numbered_names_are_no_longer_than_their_text() {
 }
 
 #[test]
+fn the_library_that_a_module_calls_counts_for_little() {
+    let mut driver = driver(|limits| limits.unpacked_bytes = 64 << 10);
+    assert!(KERNELS.contains("vprintf"));
+    driver.load(KERNELS.as_bytes()).unwrap();
+}
+
+#[test]
 fn units_share_the_compile_work_of_a_load_and_aliases_their_function() {
     let link = |units: &[String]| {
         let mut writer = FatbinWriter::new();
