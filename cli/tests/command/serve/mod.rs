@@ -2,14 +2,15 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use std::{fs, iter, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{User, assert_contains, fails, succeeds};
+use crate::{CUTOVER, User, assert_contains, fails, succeeds};
 
 /// Only a process that hangs is silent for so long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -24,6 +25,14 @@ impl Running {
             BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
         Self(child, lines)
+    }
+
+    fn server(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let log = child.stderr.take().unwrap();
+        let server = Self::new(child, log);
+        server.await_line("serving at socket");
+        server
     }
 
     /// Passes over lines until one has `words`, and gives that.
@@ -47,12 +56,7 @@ impl Drop for Running {
 
 impl User {
     fn serve(&self, options: &[&str]) -> Running {
-        let mut child =
-            self.cutover(&["serve", "--socket", "socket"]).args(options).stderr(Stdio::piped()).spawn().unwrap();
-        let log = child.stderr.take().unwrap();
-        let server = Running::new(child, log);
-        server.await_line("serving at socket");
-        server
+        Running::server(self.cutover(&["serve", "--socket", "socket"]).args(options))
     }
 
     fn spinning_guest(&self) -> Running {
@@ -66,7 +70,7 @@ impl User {
     }
 
     /// The demo checks its own result.
-    fn demo(&self) -> std::process::Command {
+    fn demo(&self) -> Command {
         self.cutover(&["demo", "--socket", "socket", "--width", "48"])
     }
 }
@@ -152,6 +156,18 @@ fn only_the_owner_can_open_the_socket_and_it_goes_with_the_server() {
     kill_process(Pid::from_child(&server.0), Signal::TERM).unwrap();
     assert!(server.0.wait().unwrap().success() && !user.path("socket").exists());
     fails(&mut user.demo(), 1, &["socket cannot be used", "No such file"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_users_server_is_refused() {
+    let user = User::new();
+    fs::set_permissions(user.path(""), fs::Permissions::from_mode(0o777)).unwrap();
+    // The other user may not be able to enter the folder that the command is in.
+    let mut stranger = Command::new("/proc/self/fd/0");
+    stranger.stdin(fs::File::open(CUTOVER).unwrap()).uid(54321).current_dir(user.path(""));
+    let _server = Running::server(stranger.args(["serve", "--socket", "socket"]));
+    fails(&mut user.demo(), 1, &["it is run by the user 54321"]);
 }
 
 #[test]
