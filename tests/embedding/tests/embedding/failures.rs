@@ -1,11 +1,14 @@
 //! Each call of the backend fails in turn. Nothing leaks, and the driver goes on.
 
-use std::sync::Arc;
+use std::fmt;
+use std::sync::{Arc, Mutex, mpsc};
 
+use cutover_core::backend::BackendError;
 use cutover_core::driver::{
     Arguments, Completion, Config, ContextFlags, Driver as Core, EventFlags, Fill, PhysicalDevice, Place, Shape,
     StreamFlags, ThreadLimit,
 };
+use cutover_core::host::{Channel, Host};
 use cutover_embed::{Driver, Error, ErrorKind, Limits, Module, Progress, Result};
 use cutover_embedding_tests::{Held, KERNELS, Loopback, Recorder, Spy, heap};
 use cutover_remote::{Handler, Remote};
@@ -135,4 +138,43 @@ fn streams_and_events_outlive_any_failure() {
         core.destroy_context(context).unwrap();
     });
     assert!(calls > 20, "{calls}");
+}
+
+/// Keeps the body of a thread for the test to run, since the heap is counted for each thread.
+#[derive(Default)]
+struct Deferring(Mutex<Option<Box<dyn FnOnce() + Send>>>);
+
+impl Host for Deferring {
+    fn now_ns(&self) -> u64 {
+        0
+    }
+
+    fn spawn(&self, body: Box<dyn FnOnce() + Send>) -> std::result::Result<(), BackendError> {
+        assert!(self.0.lock().unwrap().replace(body).is_none());
+        Ok(())
+    }
+
+    fn log(&self, _: fmt::Arguments<'_>) {}
+
+    fn print(&self, _: Channel, _: &[u8]) {}
+}
+
+#[test]
+fn callbacks_outlive_any_failure() {
+    let calls = with_each_failure(|spy, calls| {
+        let (host, (sender, outcomes)) = (Arc::new(Deferring::default()), mpsc::channel());
+        let core = Core::new(host.clone(), &PhysicalDevice::all(&[spy.clone() as _]), Config::default());
+        let context = core.create_context(0, ContextFlags::empty()).unwrap();
+        let add = |sender: mpsc::Sender<_>| {
+            core.add_callback(Default::default(), move |outcome| sender.send(outcome.is_ok()).unwrap())
+        };
+        spy.fail_after(calls);
+        add(sender.clone()).or_else(|_| add(sender)).unwrap();
+        let thread = host.0.lock().unwrap().take().unwrap();
+        thread();
+        assert_eq!(outcomes.try_iter().collect::<Vec<_>>(), [true]);
+        core.destroy_context(context).unwrap();
+    });
+    // Its start is recorded, its gate is made, and the stream waits for that.
+    assert!(calls >= 3, "{calls}");
 }
