@@ -48,6 +48,9 @@ pub struct Properties {
     /// The richer operations that a kernel may have.
     #[doc(hidden)]
     pub native: &'static [Native],
+    /// Whether it writes [`TileProduct`](crate::ir::tile_product::TileProduct)s itself.
+    #[doc(hidden)]
+    pub tile_products: bool,
     /// Whether it has gates and [`Backend::peek`](super::Backend::peek).
     #[doc(hidden)]
     pub value_waits: bool,

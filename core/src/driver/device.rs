@@ -45,6 +45,7 @@ impl Device {
                 max_local_bytes: config.kernel_limits.max_local_bytes.min(physical.properties.limits.local_bytes),
                 procedures: physical.properties.procedures,
                 native: physical.properties.native,
+                tile_products: physical.properties.tile_products,
                 checked: physical.backend.checker().is_some(),
                 ..config.kernel_limits.clone()
             },

@@ -19,6 +19,7 @@ pub mod resumable;
 pub mod scheduler;
 pub mod simt;
 pub mod text;
+pub mod tile_product;
 pub mod verify;
 pub mod warp;
 pub(crate) mod work;

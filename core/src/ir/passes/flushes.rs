@@ -9,12 +9,16 @@ use super::{Replacements, dead};
 use crate::ir::{Binary, Compare, Convert, Function, Op, Type, Unary, Value};
 
 const EXPONENT: u64 = f32::INFINITY.to_bits() as u64;
+const ONE: u64 = 1f32.to_bits() as u64;
 const SIGN: u64 = 1 << 31;
 
 pub(super) fn drop_idle(function: &mut Function) {
     if !function.instructions().any(|value| flushed(function, value).is_some()) {
         return;
     }
+    let is_half = |single: Value| {
+        matches!(function.op(flushed(function, single).unwrap_or(single)), Op::Convert(Convert::FloatWiden, _))
+    };
     let incoming = dead::incoming_values(function);
     let (mut pending, mut passed_to) = (Vec::new(), SecondaryMap::<Value, Vec<Value>>::new());
     for (value, data) in &function.values {
@@ -23,6 +27,7 @@ pub(super) fn drop_idle(function: &mut Function) {
             _ if data.ty != Type::B32 || flushed(function, value).is_some() => {}
             Op::Const(bits) if !f32::from_bits(bits as u32).is_subnormal() => {}
             Op::Convert(Convert::SignedToFloat | Convert::UnsignedToFloat | Convert::FloatWiden, _) => {}
+            Op::Binary(Binary::FDiv, one, divisor) if function.as_constant(one) == Some(ONE) && is_half(divisor) => {}
             Op::Param if !incoming[value].is_empty() => passes_on(&incoming[value]),
             Op::Unary(Unary::FNeg | Unary::FAbs, a) | Op::Shuffle { value: a, .. } => passes_on(&[a]),
             Op::Select(_, a, b) | Op::Binary(Binary::FMin | Binary::FMax, a, b) => passes_on(&[a, b]),

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use super::{Error, Options};
 use crate::ir::copy::Copier;
 use crate::ir::procedure::Procedures;
+use crate::ir::tile_product::TileProduct;
 use crate::ir::{Block, CallLines, Callee, Edge, Function, Module, Op, Slot, Terminator};
 
 /// A callee this small is inlined however often it is called.
@@ -88,7 +89,8 @@ pub fn inline_calls(
         let further_copies = if size <= ALWAYS_INLINED { 0 } else { call_counts[caller].saturating_sub(1) };
         let growth = size.saturating_mul(further_copies);
         let may_be_procedure = options.procedures && caller != root;
-        let is_procedure = may_be_procedure && growth > MAX_PROCEDURE_GROWTH && procedures.admit(caller, function);
+        let should_stay = growth > MAX_PROCEDURE_GROWTH || TileProduct::of(function).is_some();
+        let is_procedure = may_be_procedure && should_stay && procedures.admit(caller, function);
         if call_counts[caller] > 0 && !is_procedure && !recursive[caller] && growth <= growth_left {
             growth_left -= growth;
             let size = function.size();

@@ -43,6 +43,8 @@ pub struct Options {
     pub procedures: bool,
     /// The richer operations that the backend has. Lowering PTX expands the others.
     pub native: &'static [Native],
+    /// Whether the backend writes [`TileProduct`](super::tile_product::TileProduct)s itself. It must take procedures.
+    pub tile_products: bool,
     /// Whether the kernel is for a checker. Its shared variables then lie apart, and its line numbers
     /// are those of its [`Notes`](crate::check::Notes).
     pub checked: bool,
@@ -58,6 +60,7 @@ impl Default for Options {
             max_registers: usize::MAX,
             procedures: false,
             native: &[],
+            tile_products: false,
             checked: false,
         }
     }

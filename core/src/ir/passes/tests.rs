@@ -189,6 +189,11 @@ fn only_what_may_be_subnormal_is_flushed() {
     let moved =
         format!("{}m: b32 = shuffle -1, a, x\n{}store.global [out], b\n return", flush("a", "x"), flush("b", "m"));
     assert_eq!(kernel(&moved, "").to_string().matches("select").count(), 1);
+    let quotients = ["0x3f800000, wide", "0x800000, wide", "0x3f800000, x"].map(|operands| {
+        let start = format!("half: b16 = trunc x\n wide: b32 = fwiden half\n q: b32 = fdiv {operands}\n");
+        kernel(&format!("{start}{}store.global [out], a\n return", flush("a", "q")), "").to_string().contains("select")
+    });
+    assert_eq!(quotients, [false, true, true]);
 }
 
 #[test]

@@ -11,8 +11,12 @@ pub struct Geometry {
     pub lanes: u32,
     /// How many consecutive blocks run in step, as if they were one.
     pub tile_blocks: u32,
-    /// Whether a block has several rows and gangs. The same gang of each block in a tile then runs before the next of any.
+    /// Whether a tile has no more blocks than a row of the grid.
+    pub tile_is_row: bool,
+    /// Whether a block has several rows and gangs. The same row of each block in a tile then runs before the next of any.
     pub has_rows: bool,
+    /// How many gangs count as a row. It divides their number.
+    pub row_gangs: u32,
     /// Whether `tid.x` is the thread's number in its block. If not, nothing is assumed of it.
     pub(super) is_linear: bool,
 }
@@ -24,7 +28,15 @@ impl Geometry {
     pub(super) const ANY: Self = Self { is_linear: false, ..Self::of_warps(crate::ir::MAX_BLOCK_THREADS) };
 
     pub(super) const fn of_warps(threads: u32) -> Self {
-        Self { threads, lanes: Self::WARP, tile_blocks: 1, has_rows: false, is_linear: true }
+        Self {
+            threads,
+            lanes: Self::WARP,
+            tile_blocks: 1,
+            tile_is_row: false,
+            has_rows: false,
+            row_gangs: 1,
+            is_linear: true,
+        }
     }
 
     /// Gangs in a block, the last perhaps not full.

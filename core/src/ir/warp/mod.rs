@@ -79,16 +79,23 @@ impl Plan {
         let lanes = width::choose(functions.zip(self.regions.values()), self.geometry.threads, registers);
         let has_rows = self.geometry.threads > block[0].max(lanes);
         let geometry = Geometry { lanes, has_rows, ..self.geometry };
-        let tile_blocks = tiles::TILE_THREADS / geometry.threads.max(lanes);
-        let in_tiles = Geometry { tile_blocks, ..geometry };
+        let [in_tiles, in_rows] =
+            [(tiles::TILE_THREADS, false), (tiles::ROW_THREADS, true)].map(|(threads, tile_is_row)| Geometry {
+                tile_blocks: threads / geometry.threads.max(lanes),
+                tile_is_row,
+                ..geometry
+            });
         let tiled = tiles::can_tile(kernel.function()).then(|| {
             let rounds = Resumable::at_rounds(kernel, tiles::striding_loop);
             let rounds = rounds.and_then(|code| Self::in_lockstep(code, in_tiles)).map(Self::with_small_state);
-            rounds.or_else(|| Self::in_lockstep(has_rows.then(|| self.code.clone())?, in_tiles))
+            rounds.or_else(|| Self::in_lockstep(has_rows.then(|| self.code.clone())?, in_rows))
         });
         let resized = || Self::in_lockstep((lanes != Geometry::WARP).then(|| self.code.clone())?, geometry);
         let mut plan = tiled.flatten().or_else(resized).unwrap_or(self).with_turns();
         plan.geometry.has_rows = has_rows;
+        if block[0].is_multiple_of(plan.geometry.lanes) {
+            plan.geometry.row_gangs = block[0] / plan.geometry.lanes;
+        }
         for (point, shapes) in &mut plan.regions {
             if plan.schedule == (Schedule::Lockstep { early_exits: false })
                 && gathers::prefers_single_threads(&plan.code.regions[point].function, shapes, &plan.variables)

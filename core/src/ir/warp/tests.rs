@@ -183,6 +183,12 @@ fn a_gang_is_as_wide_as_the_registers_allow_unless_threads_can_tell() {
 }
 
 #[test]
+fn a_row_of_a_block_is_whole_gangs_or_else_counts_as_one() {
+    let row_gangs = |block| plan(block, &sums(20)).geometry.row_gangs;
+    assert_eq!([[64, 4, 1], [48, 2, 1], [16, 16, 1], [40, 2, 1], [8, 8, 1]].map(row_gangs), [4, 3, 1, 1, 1]);
+}
+
+#[test]
 fn blocks_run_in_step_if_that_makes_runs_of_memory_longer() {
     let tiles = |block, step: &str, extra: &str| {
         let body = format!(
@@ -195,7 +201,7 @@ fn blocks_run_in_step_if_that_makes_runs_of_memory_longer() {
     };
     assert_eq!(tiles([256, 1, 1], "blocks", ""), (32, 2));
     assert_eq!(tiles([256, 1, 1], "1", ""), (1, 1));
-    assert_eq!(tiles([32, 8, 1], "1", ""), (32, 1));
+    assert_eq!(tiles([32, 8, 1], "1", ""), (256, 1));
     assert_eq!(tiles([256, 1, 1], "blocks", "store.shared [0], i"), (1, 1));
 }
 

@@ -12,6 +12,8 @@ use crate::ir::{Binary, Block, Function, Op, Space, Special, Value};
 
 /// So many threads together touch runs of memory that a processor can fetch ahead in.
 pub(super) const TILE_THREADS: u32 = 8192;
+/// The most in a tile that is one row of the grid. Its threads keep nothing, so it can be long.
+pub(super) const ROW_THREADS: u32 = 8 * TILE_THREADS;
 /// What the threads of a tile keep between rounds should stay in the nearest cache.
 pub(super) const TILE_STATE_BYTES: u32 = 16 << 10;
 

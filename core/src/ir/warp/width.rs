@@ -19,6 +19,7 @@ const MAX_WIDENED_SIZE: usize = 1000;
 const MAX_REGISTERS_PER_STEP: u32 = 4;
 /// Straight code with more than this for each lane would do little but spill in a warp's width.
 const MAX_BYTES_IN_WARPS: u32 = 128;
+const MAX_ARITHMETIC_PER_MOVE: usize = 2;
 /// Among so many, one gather costs little.
 const INSTRUCTIONS_PER_GATHER: usize = 48;
 
@@ -53,7 +54,9 @@ pub(super) fn choose<'a>(
     let fits = |lane_bytes: u32, lanes: u32| lane_bytes * lanes <= registers.count * registers.bytes;
     let may_widen = threads.is_multiple_of(MOST_LANES)
         && size <= MAX_WIDENED_SIZE
-        && (regions.clone().count() == 1 || 4 * MOST_LANES <= MAX_REGISTERS_PER_STEP * registers.bytes)
+        && (4 * MOST_LANES <= MAX_REGISTERS_PER_STEP * registers.bytes
+            || regions.clone().count() == 1
+                && !regions.clone().any(|(function, shapes)| mostly_moves_data(function, shapes)))
         && !regions.clone().any(|(function, shapes)| guesses_lines(function, shapes));
     // A few spills in straight code cost less than its waits do.
     if may_widen && fits(in_loops.max(anywhere / 2), MOST_LANES) {
@@ -63,6 +66,13 @@ pub(super) fn choose<'a>(
     } else {
         FEWEST_LANES
     }
+}
+
+/// Such code has no long chain to hide, and runs best with few registers for each step.
+fn mostly_moves_data(function: &Function, shapes: &RegionShapes) -> bool {
+    let ops = || function.instructions().map(|value| (function.op(value), shapes.shape(value)));
+    let arithmetic = ops().filter(|(op, shape)| op.is_pure() && *shape == Shape::Varying).count();
+    arithmetic <= MAX_ARITHMETIC_PER_MOVE * ops().filter(|(op, _)| !op.is_pure() && op.access().is_some()).count()
 }
 
 /// Whether much depends on addresses that only at run time can be found to lie side by side. Programs arrange that for

@@ -43,6 +43,7 @@ pub struct Links {
     /// The size of the kernel's own parameters.
     pub parameter_bytes: u32,
     native: &'static [Native],
+    pub tile_products: bool,
     /// Present if the kernel is for a checker.
     annotations: Option<Annotations>,
     /// The part of `shared_bytes` that only keeps variables apart.
@@ -80,6 +81,7 @@ impl Links {
             follows_pointers: true,
             parameter_bytes,
             native: options.native,
+            tile_products: options.tile_products,
             annotations: options.checked.then(Annotations::default),
             guard_bytes: 0,
             needs: Needs::default(),

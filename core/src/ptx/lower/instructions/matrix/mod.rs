@@ -1,13 +1,14 @@
 //! Matrices that the lanes of a warp hold together (9.7.14).
 //!
 //! `fragment` says which lane holds which element. `form` reads what a product instruction asks for,
-//! `product` computes it, and `transfer` moves matrices to and from memory.
+//! `product` computes it, `tiles` cuts it up for a backend, and `transfer` moves matrices to and from memory.
 
 mod element;
 mod form;
 mod fragment;
 mod product;
 mod quads;
+mod tiles;
 mod transfer;
 
 use alloc::format;
@@ -75,8 +76,11 @@ fn multiply_as<'a>(family: Family, body: &mut Body<'a>, operation: &mut Operatio
     Members::whole_warp(body.emit).wait();
     let register = form.d.element.register();
     let results = (form.d.registers(), register.storage);
-    let results = body.call_expansion(format!("{form:?}"), &arguments, results, |emit, arguments| {
-        product::compute(&form, emit, arguments)
-    })?;
+    let results = match tiles::product_of(&form).filter(|_| body.links.tile_products) {
+        Some(tile) => tiles::multiply(body, &form, tile, &arguments)?,
+        None => body.call_expansion(format!("{form:?}"), &arguments, results, |emit, arguments| {
+            product::compute(&form, emit, arguments)
+        })?,
+    };
     body.write_vector(destination, register, Width::Exact, &results)
 }
