@@ -16,11 +16,17 @@ const SLAB_BYTES: usize = 16 << 20;
 const LEAST_STAGGERED: usize = 8 << 20;
 /// A golden section of a huge page, so that any few arrays are spread evenly.
 const STAGGER_PAGES: usize = 197;
+/// The same within a small page, where the nearest cache has its sets and a load waits for any store to its place. Such
+/// an array's guards start up to that far from its ends.
+const STAGGER_BYTES: usize = 7 * SMALLEST_SLOT;
+const SMALL_PAGE_BYTES: usize = 4096;
 
 /// A mapping cut into slots. A large allocation is a slab of one.
 struct Slab {
     mapping: Mapping,
     slot_bytes: usize,
+    /// Where the first slot starts.
+    lead: usize,
     /// How many slots have ever been handed out. The others are still zero.
     touched: usize,
     /// The offsets of touched slots that are free again.
@@ -31,13 +37,14 @@ impl Slab {
     /// `others` is how many slabs there are.
     fn new(slot_bytes: usize, others: usize) -> Option<Self> {
         let is_large = slot_bytes > LARGEST_SLOT;
-        let pages = if slot_bytes >= LEAST_STAGGERED { others * STAGGER_PAGES } else { 0 };
-        let mapping =
-            Mapping::staggered(if is_large { slot_bytes } else { SLAB_BYTES }, Mapping::GUARD_BYTES, pages).ok()?;
+        let steps = if slot_bytes >= LEAST_STAGGERED { others } else { 0 };
+        let lead = steps * STAGGER_BYTES % SMALL_PAGE_BYTES;
+        let bytes = if is_large { slot_bytes.checked_add(lead)? } else { SLAB_BYTES };
+        let mapping = Mapping::staggered(bytes, Mapping::GUARD_BYTES, steps * STAGGER_PAGES).ok()?;
         if is_large {
             mapping.prefer_huge_pages();
         }
-        Some(Self { mapping, slot_bytes, touched: 0, freed: Vec::new() })
+        Some(Self { mapping, slot_bytes, lead, touched: 0, freed: Vec::new() })
     }
 
     fn is_full(&self) -> bool {
@@ -52,7 +59,7 @@ impl Slab {
     fn take(&mut self, bytes: usize) -> usize {
         let Some(offset) = self.freed.pop() else {
             self.touched += 1;
-            return (self.touched - 1) * self.slot_bytes;
+            return self.lead + (self.touched - 1) * self.slot_bytes;
         };
         // SAFETY: the slot lies inside the mapping and belongs to nobody.
         unsafe { self.mapping.start().add(offset).write_bytes(0, bytes.min(self.slot_bytes)) };
@@ -153,10 +160,16 @@ mod tests {
     }
 
     #[test]
-    fn large_arrays_start_at_different_places_in_a_huge_page() {
+    fn large_arrays_start_at_different_places_in_a_huge_page_and_in_a_small_one() {
         let mut heap = Heap::new(1 << 30);
-        let starts: BTreeSet<_> = (0..4).map(|_| heap.allocate(LEAST_STAGGERED).unwrap() % (2 << 20)).collect();
-        assert_eq!(starts.len(), 4);
+        let starts = [(); 4].map(|()| heap.allocate(LEAST_STAGGERED).unwrap());
+        assert_eq!(BTreeSet::from(starts.map(|start| start % (2 << 20) / SMALL_PAGE_BYTES)).len(), 4);
+        assert_eq!(BTreeSet::from(starts.map(|start| start % SMALL_PAGE_BYTES)).len(), 4);
+        for start in starts {
+            assert_eq!((start % 256, bytes_at(start, LEAST_STAGGERED).last()), (0, Some(&0)));
+            heap.free(start);
+        }
+        assert!(heap.slabs.is_empty());
     }
 
     #[test]
