@@ -5,20 +5,55 @@ use cutover_tests::{Backend, Buffer, Context, Module, Status, Test, synchronize}
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    vec![our_test(a_fault_names_its_line).only_on(&[Backend::Cpu, Backend::Interp]).check(|printed| {
-        let places = [
-            "illegal address, at line 10 of its PTX: ld.global.u32 r, [wild];",
-            "illegal address, at line 10 of its PTX: atom.global.add.u32 r, [wild], r;",
-            "illegal address, at line 10 of its PTX: st.local.u32 [wild], r;",
-            "illegal address, at line 10 of its PTX: st.global.u32 [wild], r;",
-            "illegal address, at put.h:7, inlined at app.cu:20",
-            "at app.cu:30",
-        ];
-        assert_eq!(printed.stderr.lines().count(), places.len(), "{printed:?}");
-        for (line, place) in printed.stderr.lines().zip(places) {
-            assert!(line.starts_with("cutover: kernel touch(int*): ") && line.ends_with(place), "{line}");
-        }
-    })]
+    vec![
+        our_test(a_fault_names_its_line).only_on(&[Backend::Cpu, Backend::Interp]).check(|printed| {
+            let places = [
+                "illegal address, at line 10 of its PTX: ld.global.u32 r, [wild];",
+                "illegal address, at line 10 of its PTX: atom.global.add.u32 r, [wild], r;",
+                "illegal address, at line 10 of its PTX: st.local.u32 [wild], r;",
+                "illegal address, at line 10 of its PTX: st.global.u32 [wild], r;",
+                "illegal address, at put.h:7, inlined at app.cu:20",
+                "at app.cu:30",
+            ];
+            assert_eq!(printed.stderr.lines().count(), places.len(), "{printed:?}");
+            for (line, place) in printed.stderr.lines().zip(places) {
+                assert!(line.starts_with("cutover: kernel touch(int*): ") && line.ends_with(place), "{line}");
+            }
+        }),
+        our_test(a_fault_in_a_large_kernel_names_its_line).only_on(&[Backend::Cpu]).check(|printed| {
+            assert_eq!(printed.stderr.lines().count(), LARGE_FAULTS.len() * REGIONS, "{printed:?}");
+            let expected =
+                LARGE_FAULTS.iter().flat_map(|fault| (0..REGIONS).map(move |region| (4 + 2 * region, fault)));
+            for (message, (line, fault)) in printed.stderr.lines().zip(expected) {
+                assert!(message.ends_with(&format!("at line {line} of its PTX: {fault}")), "{message}");
+            }
+        }),
+    ]
+}
+
+/// The first is written out where it stands, and the second is a call of code that all the regions share.
+const LARGE_FAULTS: [&str; 2] = ["st.global.u32 [near], r;", "st.global.u32 [far], r;"];
+const REGIONS: usize = 3;
+
+/// Its regions are compiled as objects of their own.
+fn a_fault_in_a_large_kernel_names_its_line() {
+    let work = "mad.lo.u32 r, r, r, 3; ".repeat(400);
+    for (fault, faulty) in LARGE_FAULTS.into_iter().flat_map(|fault| (0..REGIONS).map(move |region| (fault, region))) {
+        let region = |number| {
+            let base = if number == faulty { "0x123456780000" } else { "own" };
+            format!("bar.sync 0; {work} mad.wide.u32 near, s, 4, {base}; mad.wide.u32 far, s, 1000, {base};\n{fault}\n")
+        };
+        let _context = Context::new();
+        let module = Module::new(format!(
+            ".version 8.0 .target sm_86 .address_size 64 .entry large(.param .u64 base) {{
+                .reg .u64 own, near, far; .reg .u32 r, s; ld.param.u64 own, [base]; mov.u32 s, %tid.x; ld.global.u32 r, [own]; add.u32 r, r, s;
+                {}}}",
+            (0..REGIONS).map(region).collect::<String>()
+        ));
+        let sound = Buffer::zeroed(64_000);
+        assert_eq!(module.function("large").launch(ONE, [64, 1, 1], 0, 0, &[&sound.argument()]), Status::SUCCESS);
+        assert_ne!(synchronize(), Status::SUCCESS);
+    }
 }
 
 fn a_fault_names_its_line() {

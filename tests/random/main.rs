@@ -6,6 +6,9 @@
 //! | `CUTOVER_RANDOM_SHRINK=17` | prints the smallest part of that seed's kernel that still fails |
 //! | `CUTOVER_RANDOM_PTX=FILE` | runs that text in place of each seed's own, with the seed's launch |
 
+mod halves;
+mod products;
+
 use std::ops::Range;
 use std::process::{Command, ExitCode};
 use std::sync::OnceLock;
@@ -23,7 +26,7 @@ const GUARDED_BYTES: usize = (1 << 20) + (64 << 10);
 fn main() -> ExitCode {
     match env::var(SHRINK) {
         Ok(seed) => shrink(seed.parse().unwrap_or_else(|_| panic!("{SHRINK} must be a seed"))),
-        Err(_) => cutover_tests::run(seeds().map(comparison).collect()),
+        Err(_) => cutover_tests::run(seeds().map(of_seed).chain(for_the_cpu()).collect()),
     }
 }
 
@@ -33,19 +36,30 @@ fn seeds() -> Range<u64> {
     range.unwrap_or_else(|| panic!("{SEEDS} must be a range such as 0..300"))
 }
 
-/// Compares here and not in the harness, so that a difference is shown with its kernel.
-fn comparison(seed: u64) -> Test {
-    let reference = OnceLock::new();
+fn of_seed(seed: u64) -> Test {
     let test = Test::new(format!("seed_{seed}"), move || run(seed)).only_on(&Backend::OURS_HOSTED);
+    comparison(test, format!("shrink it with {SHRINK}={seed}"))
+}
+
+/// Kernels of a fixed outline, which the generator would seldom write.
+fn for_the_cpu() -> impl Iterator<Item = Test> {
+    let products = (0..products::FORMS.len()).flat_map(|form| {
+        products::SETTINGS
+            .map(|setting| Test::new(format!("products_{form}_{setting:?}"), move || products::run(form, setting)))
+    });
+    let halves = (0..8).map(|seed| Test::new(format!("halves_{seed}"), move || halves::run(seed)));
+    products.chain(halves).map(|test| comparison(test.only_on(&[Backend::Interp, Backend::Cpu]), String::new()))
+}
+
+/// Compares here and not in the harness, so that a difference is shown with its kernel.
+fn comparison(test: Test, advice: String) -> Test {
+    let reference = OnceLock::new();
     test.compared().check(move |printed| {
         let expected = reference.get_or_init(|| printed.stdout.clone());
         if let Some((interp, other)) =
             expected.lines().zip(printed.stdout.lines()).find(|(interp, other)| interp != other)
         {
-            panic!(
-                "{}\nthe outputs differ\ninterp: {interp}\nother:  {other}\nshrink it with {SHRINK}={seed}",
-                printed.stderr
-            );
+            panic!("{}\nthe outputs differ\ninterp: {interp}\nother:  {other}\n{advice}", printed.stderr);
         }
     })
 }

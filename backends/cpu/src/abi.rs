@@ -1,5 +1,7 @@
 //! What generated code and the runtime agree on.
 
+use std::cell::Cell;
+
 use cranelift_entity::PrimaryMap;
 use cutover_core::backend::FaultKind;
 use cutover_core::ir::resumable::Wait;
@@ -30,6 +32,8 @@ pub struct Frame {
     /// Blocks in the grid, by axis.
     pub grid: [u32; 3],
     pub dynamic_shared_bytes: u32,
+    /// 0, but while code that many accesses share runs: then the PTX line to blame for a fault.
+    pub helper_line: Cell<u32>,
 }
 
 /// Room for a whole vector whose inactive lanes lie outside a [`Frame`]'s memory.
@@ -45,12 +49,15 @@ pub struct Layout {
     pub state_bytes: usize,
     /// The most consecutive blocks that it runs in step.
     pub tile_blocks: u32,
+    /// Whether those are at most as many as a row of the grid has.
+    pub tile_is_row: bool,
 }
 
 impl Layout {
     /// How many it runs in step in a grid of some width: whole rows, if those fit.
     pub(crate) fn tile_in(&self, width: u32) -> u32 {
-        if width <= self.tile_blocks { self.tile_blocks / width * width } else { self.tile_blocks }
+        let rows = if self.tile_is_row { 1 } else { self.tile_blocks / width };
+        if width <= self.tile_blocks { rows * width } else { self.tile_blocks }
     }
 }
 

@@ -13,7 +13,7 @@ use cutover_core::ir::Kernel;
 use cutover_llvm::{Code, Job, Llvm, Machine, Output};
 
 use crate::abi::{ENTRY, Layout};
-use crate::codegen::{self, Generated, Target};
+use crate::codegen::{self, Form, Generated, Target};
 use crate::lines::Origin;
 use crate::run::{self, Compiled};
 use crate::{Cpu, Error, lock, stored};
@@ -49,7 +49,7 @@ impl Jit {
         let llvm = Llvm::get()?;
         let machine = llvm.host()?;
         let dump_folder = env::var_os("CUTOVER_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        Ok(Self { llvm, target: Target::new(&machine.features), machine, dump_folder, cache: Cache::default() })
+        Ok(Self { llvm, target: Target::new(&machine), machine, dump_folder, cache: Cache::default() })
     }
 
     fn job(&self, text: String, passes: &'static str) -> Job {
@@ -58,36 +58,36 @@ impl Jit {
 
     pub(crate) fn emit(
         &self,
-        text: String,
+        modules: Vec<String>,
         passes: &'static str,
         output: Output,
-    ) -> Result<Vec<u8>, cutover_llvm::Error> {
-        self.llvm.compile(self.job(text, passes), output)
+    ) -> Result<Vec<Vec<u8>>, cutover_llvm::Error> {
+        self.llvm.compile_all(modules.into_iter().map(|text| self.job(text, passes)).collect(), output)
     }
 
     pub(crate) fn object(&self, kernel: &Kernel, block: [u32; 3]) -> Result<Vec<u8>, Error> {
-        let Generated { llvm_text, passes, .. } = codegen::generate(kernel, block, &self.target);
-        let job = Job { rename: Some((ENTRY, kernel.name().to_owned())), ..self.job(llvm_text, passes) };
+        let Generated { modules, passes, .. } = codegen::generate(kernel, block, &self.target, Form::Whole);
+        let job = Job { rename: Some((ENTRY, kernel.name().to_owned())), ..self.job(modules.concat(), passes) };
         Ok(self.llvm.compile(job, Output::Object)?)
     }
 
     fn compile(&self, kernel: &Arc<Kernel>, block: [u32; 3], host: &dyn Host) -> Result<Compiled, BackendError> {
-        let generate = || codegen::generate(kernel, block, &self.target);
+        let generate = |form| codegen::generate(kernel, block, &self.target, form);
         if let Some(folder) = &self.dump_folder
-            && let Err(error) = self.dump(folder, kernel, block, &generate())
+            && let Err(error) = self.dump(folder, kernel, block, &generate(Form::Whole))
         {
             host.log(format_args!("CUTOVER_DUMP={}: {error}", folder.display()));
         }
         let origin = Origin { jit: self.clone(), kernel: kernel.clone(), block };
         let entry = self.cache.entry(&origin);
-        let (code, layout) = stored::read(&entry).map_or_else(|| self.build(generate(), &entry), Ok)?;
+        let (code, layout) = stored::read(&entry).map_or_else(|| self.build(generate(Form::InParts), &entry), Ok)?;
         Ok(Compiled::new(kernel.name().to_owned(), code, layout, kernel.shared_bytes()).with_origin(origin))
     }
 
     fn build(&self, generated: Generated, entry: &Entry<'_>) -> Result<(Code, Layout), BackendError> {
-        let Generated { llvm_text, passes, layout } = generated;
-        let load = |object: Vec<u8>| Code::load(&object, ENTRY).inspect(|_| stored::write(entry, &object, &layout));
-        let code = self.emit(llvm_text, passes, Output::Object).and_then(load).map_err(|error| match error {
+        let Generated { modules, passes, layout } = generated;
+        let load = |objects: Vec<_>| Code::load(&objects, ENTRY).inspect(|_| stored::write(entry, &objects, &layout));
+        let code = self.emit(modules, passes, Output::Object).and_then(load).map_err(|error| match error {
             cutover_llvm::Error::Exiting => BackendError::Exiting,
             _ => BackendError::Compile(error.to_string()),
         })?;
@@ -111,9 +111,9 @@ impl Jit {
         let write = |extension, bytes: &[u8]| fs::write(folder.join(format!("{name}.{x}x{y}x{z}.{extension}")), bytes);
         fs::create_dir_all(folder)?;
         write("ir", kernel.to_string().as_bytes())?;
-        write("ll", generated.llvm_text.as_bytes())?;
+        write("ll", generated.modules.concat().as_bytes())?;
         for (extension, output) in [("opt.ll", Output::Optimised), ("s", Output::Assembly)] {
-            write(extension, &self.emit(generated.llvm_text.clone(), generated.passes, output)?)?;
+            write(extension, &self.emit(generated.modules.clone(), generated.passes, output)?.concat())?;
         }
         Ok(())
     }
@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn an_object_has_the_kernels_name_in_place_of_ours() {
-        let object = crate::compile_object(&kernel(), [32, 1, 1]).unwrap();
+        let object = [crate::compile_object(&kernel(), [32, 1, 1]).unwrap()];
         assert!(Code::load(&object, "mark").is_ok() && Code::load(&object, ENTRY).is_err());
     }
 }

@@ -123,6 +123,7 @@ impl Backend for Cpu {
             cooperative: true,
             procedures: true,
             native: NATIVE,
+            tile_products: true,
             value_waits: true,
             times_kernels: true,
             caller_copies: true,

@@ -11,7 +11,7 @@ use cutover_core::symbols::{LineZero, Symbolizer};
 use cutover_llvm::{Code, Output};
 
 use crate::abi::ENTRY;
-use crate::codegen::{self, Generated};
+use crate::codegen::{self, Form, Generated};
 use crate::jit::Jit;
 
 /// How an instruction's line is attached to it, and a copy that LLVM does not know and so leaves alone.
@@ -36,26 +36,31 @@ impl Hash for Origin {
 impl Origin {
     /// The line of the instruction at an offset in the code.
     pub(crate) fn line_at(&self, code: &Code, offset: usize) -> Option<u32> {
-        let Generated { llvm_text, passes, .. } =
-            codegen::generate_with_lines(&self.kernel, self.block, &self.jit.target);
+        let Generated { modules, passes, .. } =
+            codegen::generate(&self.kernel, self.block, &self.jit.target, Form::WithLines);
+        let (number, start) = code.object_at(offset);
         // LLVM means to write the same code with a table and without, and in two steps as in one. It promises neither.
-        let is_same = |object: &Vec<u8>| {
-            Code::load(object, ENTRY).is_ok_and(|again| again.bytes().get(..=offset) == code.bytes().get(..=offset))
+        let is_same = |objects: &Vec<Vec<u8>>| {
+            let again = Code::load(objects, ENTRY);
+            again.is_ok_and(|again| again.bytes().get(start..=offset) == code.bytes().get(start..=offset))
         };
-        let in_one_step = || self.jit.emit(llvm_text.clone(), passes, Output::Object).ok().filter(is_same);
-        let object = self.keeping_lines(&llvm_text, passes).filter(is_same).or_else(in_one_step)?;
-        let symbolizer = Symbolizer::new(&object, &Limits::default()).ok()?;
-        Some(symbolizer.code(offset as u64, LineZero::Keep).frames.first()?.position.line).filter(|&line| line != 0)
+        let in_one_step = || self.jit.emit(modules.clone(), passes, Output::Object).ok().filter(is_same);
+        let objects = self.keeping_lines(&modules, passes).filter(is_same).or_else(in_one_step)?;
+        let symbolizer = Symbolizer::new(objects.get(number)?, &Limits::default()).ok()?;
+        let frames = symbolizer.code((offset - start) as u64, LineZero::Keep).frames;
+        Some(frames.first()?.position.line).filter(|&line| line != 0)
     }
 
     /// Compiles in two steps, and between them gives back their lines to the loads that were moved out of loops.
-    fn keeping_lines(&self, text: &str, passes: &'static str) -> Option<Vec<u8>> {
+    fn keeping_lines(&self, modules: &[String], passes: &'static str) -> Option<Vec<Vec<u8>>> {
         let copy = |instruction: &str| match instruction.split_once(LINE) {
             Some((_, line)) => format!("{instruction}{COPY}{line}\n"),
             None => format!("{instruction}\n"),
         };
-        let optimised = self.jit.emit(text.lines().map(copy).collect(), passes, Output::Optimised).ok()?;
-        self.jit.emit(restore_lines(str::from_utf8(&optimised).ok()?), "", Output::Object).ok()
+        let copied = modules.iter().map(|text| text.lines().map(copy).collect()).collect();
+        let optimised = self.jit.emit(copied, passes, Output::Optimised).ok()?;
+        let restored = optimised.iter().map(|text| str::from_utf8(text).ok().map(restore_lines));
+        self.jit.emit(restored.collect::<Option<_>>()?, "", Output::Object).ok()
     }
 }
 

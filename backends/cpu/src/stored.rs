@@ -1,4 +1,4 @@
-//! An entry of the cache: a kernel's [`Layout`], and then its object. Only the build that wrote one reads it.
+//! An entry of the cache: a kernel's [`Layout`], and then its objects. Only the build that wrote one reads it.
 
 use cutover_cache::Entry;
 use cutover_llvm::Code;
@@ -8,14 +8,12 @@ use crate::abi::{ENTRY, Layout};
 /// `None` if there is nothing, or nothing that loads.
 pub(crate) fn read(entry: &Entry<'_>) -> Option<(Code, Layout)> {
     let content = entry.read()?;
-    let (layout, object) = postcard::take_from_bytes(&content).ok()?;
-    Some((Code::load(object, ENTRY).ok()?, layout))
+    let (layout, objects): (_, Vec<&[u8]>) = postcard::from_bytes(&content).ok()?;
+    Some((Code::load(&objects, ENTRY).ok()?, layout))
 }
 
-pub(crate) fn write(entry: &Entry<'_>, object: &[u8], layout: &Layout) {
-    let mut content = postcard::to_extend(layout, Vec::new()).expect("a layout is plain data");
-    content.extend(object);
-    entry.write(&content);
+pub(crate) fn write(entry: &Entry<'_>, objects: &[Vec<u8>], layout: &Layout) {
+    entry.write(&postcard::to_extend(&(layout, objects), Vec::new()).expect("they are plain data"));
 }
 
 /// Core's types know nothing of serde.

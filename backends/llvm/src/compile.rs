@@ -6,7 +6,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::null_mut;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::{mem, slice, thread};
 
 use crate::api::{self, Api, Ref};
@@ -48,14 +48,27 @@ thread_local! {
 impl Llvm {
     /// Compiles a module. All that LLVM allocated for it is freed again.
     pub fn compile(&'static self, job: Job, output: Output) -> Result<Vec<u8>, Error> {
-        let (caller, answer) = mpsc::channel();
-        let work = move || {
-            CALLER.with(|cell| cell.get_or_init(|| caller).send(compile(&self.api, job, output)).ok());
+        self.compile_all(vec![job], output).map(|mut outputs| outputs.remove(0))
+    }
+
+    /// Compiles several modules at once.
+    pub fn compile_all(&'static self, jobs: Vec<Job>, output: Output) -> Result<Vec<Vec<u8>>, Error> {
+        let start = |job| {
+            let (caller, answer) = mpsc::channel();
+            let work = move || {
+                CALLER.with(|cell| cell.get_or_init(|| caller).send(compile(&self.api, job, output)).ok());
+            };
+            let thread = thread::Builder::new().name("cutover-llvm".into()).stack_size(STACK_BYTES).spawn(work);
+            thread.map(|_| answer).map_err(|error| Error::Failed(format!("no thread to compile on: {error}")))
+        };
+        let wait = |started: Result<Receiver<Answer>, Error>| {
+            started?.recv().unwrap_or_else(|_| Err(Error::Failed("the compiling thread panicked".into())))
         };
         exit::unless_exiting(|| {
-            let thread = thread::Builder::new().name("cutover-llvm".into()).stack_size(STACK_BYTES).spawn(work);
-            thread.map_err(|error| Error::Failed(format!("no thread to compile on: {error}")))?;
-            answer.recv().unwrap_or_else(|_| Err(Error::Failed("the compiling thread panicked".into())))
+            // All must end before this does, even if one fails.
+            let started: Vec<_> = jobs.into_iter().map(start).collect();
+            let answers: Vec<Answer> = started.into_iter().map(wait).collect();
+            answers.into_iter().collect()
         })
     }
 }

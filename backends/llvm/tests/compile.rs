@@ -19,7 +19,7 @@ fn oldest_processor() -> Machine {
 }
 
 fn load(job: Job) -> Result<Code, Error> {
-    Code::load(&llvm().compile(job, Output::Object)?, "f")
+    Code::load(&[llvm().compile(job, Output::Object)?], "f")
 }
 
 /// Calls `define double @f(double, i32)`.
@@ -44,6 +44,24 @@ fn threads_compile_at_once() {
             });
         }
     });
+}
+
+#[test]
+fn objects_that_are_compiled_at_once_call_each_other() {
+    let calling = "declare hidden double @g(double, i32)
+        define double @f(double %x, i32 %n) {
+            %y = call double @g(double %x, i32 %n)
+            %z = fadd double %y, 0.25
+            ret double %z
+        }";
+    let called = scale(3).replace("define double @f", "define hidden double @g");
+    let objects = llvm().compile_all(vec![job(&called), job(calling)], Output::Object).unwrap();
+    let code = Code::load(&objects, "f").unwrap();
+    assert_eq!(call(&code, 2.0, 0), 7.25);
+    let entry = code.entry().addr() - code.addresses().start;
+    assert_eq!([code.object_at(0), code.object_at(entry + 1)], [(0, 0), (1, entry)]);
+    assert!(Code::load(&objects[1..], "f").is_err());
+    assert!(llvm().compile_all(vec![job(&called), job("nonsense")], Output::Object).is_err());
 }
 
 #[test]

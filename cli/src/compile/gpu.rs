@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use cutover_core::backend;
 use cutover_core::image::Limits;
 use cutover_core::image::precompiled::Object;
-use cutover_core::ir::{Kernel, Native, simt};
+use cutover_core::ir::{Kernel, Native, Options, simt};
 use cutover_core::ptx::{Entry, Frame, Interface, Program};
 
 use super::each_kernel;
@@ -42,7 +42,9 @@ fn rewrite(
         let rewritten = simt::Program::new(kernel, hardware);
         Ok(((entry, frame, rewritten.layout), rewritten))
     };
-    let (described, kernels): (Vec<_>, _) = each_kernel(program, entries, native, rewrite)?.into_iter().unzip();
+    let mut options = Options::default();
+    options.native = native;
+    let (described, kernels): (Vec<_>, _) = each_kernel(program, entries, options, rewrite)?.into_iter().unzip();
     Ok((kernels, Interface::write(program, &described)))
 }
 

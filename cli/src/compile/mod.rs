@@ -61,12 +61,15 @@ impl Compile {
         let entries = self.choose(&program)?;
         match self.target {
             Target::Ir => {
-                let texts = each_kernel(&program, &entries, &[], |_, kernel, _| Ok(kernel.to_string()))?;
+                let texts =
+                    each_kernel(&program, &entries, ir::Options::default(), |_, kernel, _| Ok(kernel.to_string()))?;
                 Ok(texts.join("\n").into())
             }
             #[cfg(feature = "cpu")]
             Target::Native => {
-                native::combine(each_kernel(&program, &entries, cutover_cpu::NATIVE, |entry, kernel, _| {
+                let mut options = ir::Options::default();
+                (options.native, options.tile_products) = (cutover_cpu::NATIVE, true);
+                native::combine(each_kernel(&program, &entries, options, |entry, kernel, _| {
                     native::object(entry, kernel, self.block)
                 })?)
             }
@@ -98,15 +101,14 @@ impl Compile {
     }
 }
 
-/// What `emit` makes of each kernel's IR, which may have the `native` operations.
+/// What `emit` makes of each kernel's IR, which may have procedures, and what `options` claim.
 fn each_kernel<'p, T>(
     program: &Program,
     entries: &[&'p Entry],
-    native: &'static [ir::Native],
+    mut options: ir::Options,
     emit: impl Fn(&'p Entry, &ir::Kernel, Frame) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let mut options = ir::Options::default();
-    (options.procedures, options.native) = (true, native);
+    options.procedures = true;
     let compile = |entry| {
         let (kernel, frame) = program.lower_with(entry, &options)?.prepare(&options)?;
         emit(entry, &kernel, frame)

@@ -4,7 +4,7 @@ use cutover_tests::{Backend, Buffer, Context, Module, Status, Test, ok, synchron
 
 use super::*;
 
-const UNIT: u64 = 2 << 20;
+pub const UNIT: u64 = 2 << 20;
 const READ: u32 = 1;
 
 /// `CUmemAllocationProp`.
@@ -26,15 +26,15 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn reserve(units: u64) -> u64 {
+pub fn reserve(units: u64) -> u64 {
     get!(u64, cuMemAddressReserve(units * UNIT, 0, 0, 0))
 }
 
-fn create(units: u64) -> u64 {
+pub fn create(units: u64) -> u64 {
     get!(u64, cuMemCreate(units * UNIT, &PROPERTIES, 0))
 }
 
-fn map(address: u64, physical: u64, access: u32) {
+pub fn map(address: u64, physical: u64, access: u32) {
     ok!(cuMemMap(address, UNIT, 0, physical, 0));
     ok!(cuMemSetAccess(address, UNIT, &grant(0, access), 1));
 }

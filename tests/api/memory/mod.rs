@@ -6,6 +6,7 @@ mod managed;
 mod mappings;
 mod pools;
 mod registered;
+mod wrapping;
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -56,8 +57,15 @@ pub fn tests() -> Vec<Test> {
         test(a_synchronous_fill_can_be_made_to_wait).only_on(HOSTED),
         our_test(the_device_claims_the_kinds_that_work),
     ];
-    let kinds =
-        [batches::tests(), devices::tests(), managed::tests(), mappings::tests(), pools::tests(), registered::tests()];
+    let kinds = [
+        batches::tests(),
+        devices::tests(),
+        managed::tests(),
+        mappings::tests(),
+        wrapping::tests(),
+        pools::tests(),
+        registered::tests(),
+    ];
     own.into_iter().chain(kinds.into_iter().flatten()).collect()
 }
 

@@ -4,6 +4,7 @@ use cutover_core::ir::{Access, Space};
 use cutover_llvm::text::{Element, Ty, Val, Writer};
 
 use super::clusters::likely_stride;
+use super::indexing::Scaling;
 use super::lanes::Lanes;
 use super::region::{Body, Region};
 
@@ -20,9 +21,11 @@ pub const LOCAL_WORD: u32 = 4;
 #[derive(Clone)]
 pub struct Addresses {
     pub space: Space,
-    /// `None` if the offsets are whole addresses. Else they are signed, and 32 bits wide.
+    /// `None` if the offsets are whole addresses. Else they are signed.
     origin: Option<Val>,
     pub offsets: Lanes,
+    /// `None` if the offsets are in bytes.
+    pub scaling: Option<Scaling>,
     displacement: i64,
     /// A distance that varying offsets could well turn out to have from lane to lane.
     pub likely_stride: Option<u32>,
@@ -30,11 +33,22 @@ pub struct Addresses {
 
 impl Addresses {
     pub fn global(offsets: Lanes, displacement: i64) -> Self {
-        Self { space: Space::Global, origin: None, offsets, displacement, likely_stride: None }
+        Self { space: Space::Global, origin: None, offsets, scaling: None, displacement, likely_stride: None }
+    }
+
+    /// What the offsets count from.
+    pub fn start(&self, w: &mut Writer) -> Val {
+        w.displace(self.origin.unwrap_or(Ty::PTR.constant(0)), self.displacement)
+    }
+
+    /// The same addresses, in a function that was passed their [start](Self::start) and their offsets.
+    pub fn moved(&self, start: Val, offsets: Lanes) -> Self {
+        Self { origin: Some(start), offsets, displacement: 0, ..*self }
     }
 
     /// The pointer, or vector of pointers, for some of the offsets.
     pub fn pointer(&self, w: &mut Writer, offset: Val) -> Val {
+        let offset = self.scaling.map_or(offset, |scaling| scaling.bytes(w, offset));
         let pointer = match self.origin {
             Some(origin) => w.offset(origin, offset),
             None => w.cast("inttoptr", offset, offset.ty.of(Element::Pointer)),
@@ -56,6 +70,13 @@ impl Body<'_, '_, '_> {
             _ => likely_stride(function, shapes, access.address).or(Some(bytes.into())),
         };
         let likely_stride = likely_stride.filter(|&stride| stride <= MAX_LIKELY_STRIDE).map(|stride| stride as u32);
+        if access.space == Space::Global
+            && let Some((origin, offsets, scaling)) = self.indexed(access.address)
+        {
+            let likely_stride = likely_stride.filter(|stride| stride % scaling.factor == 0);
+            let (origin, scaling) = (Some(origin), Some(scaling));
+            return Addresses { space: access.space, origin, offsets, scaling, displacement, likely_stride };
+        }
         let (origin, offsets, displacement) = match access.space {
             Space::Global | Space::Generic => (None, offsets, displacement),
             Space::Shared if access.offset.unsigned_abs() <= MAX_SHARED_DISPLACEMENT => {
@@ -78,7 +99,7 @@ impl Body<'_, '_, '_> {
                 (Some(self.gang.local), self.interleaved(&offsets), 0)
             }
         };
-        Addresses { space: access.space, origin, offsets, displacement, likely_stride }
+        Addresses { space: access.space, origin, offsets, scaling: None, displacement, likely_stride }
     }
 
     fn displaced(&mut self, offsets: &Lanes, displacement: i64) -> Lanes {

@@ -1,14 +1,13 @@
 //! Instructions that only compute: once for each base of their result, or on vectors.
 
 use cutover_core::ir::warp::{Pattern, Shape};
-use cutover_core::ir::{Binary, Convert, Op, Type, Value};
+use cutover_core::ir::{Binary, Convert, Native, Op, Type, Value};
 use cutover_llvm::text::{Odds, Ty, Val, Writer};
 
 use super::frame::Emitter;
 use super::lanes::Lanes;
-use super::natives::Leeway;
+use super::natives::{self, Correction, Leeway};
 use super::region::{Body, Region};
-use super::{guards, natives};
 
 /// Lanes further apart than this are unlikely to lie in one row.
 const MAX_DIVIDED_SPAN: i64 = 1 << 10;
@@ -18,6 +17,11 @@ impl Body<'_, '_, '_> {
         let Region { function, shapes, .. } = *self.region;
         let (op, ty, shape) = (function.op(value), function.ty(value), shapes.shape(value));
         let (target, region) = (self.e.target, self.region);
+        if shape == Shape::Varying
+            && let Some(packed) = self.paired(value)
+        {
+            return Lanes::varying(packed);
+        }
         let mut operands = Vec::new();
         op.for_each_operand(|operand| operands.push(self.value(operand)));
         let (w, lanes) = (&mut self.e.w, self.e.geometry.lanes);
@@ -37,6 +41,9 @@ impl Body<'_, '_, '_> {
                 {
                     self.e.divide(kind, &operands, |e| vec![apply(&mut e.w, &inputs)])
                 }
+                Op::Native(Native::HalfFma, _) if let Some(correction) = Correction::of(region, value) => {
+                    self.e.correct(correction, &inputs, |e| vec![apply(&mut e.w, &inputs)])
+                }
                 _ => apply(w, &inputs),
             });
         };
@@ -49,11 +56,7 @@ impl Body<'_, '_, '_> {
             let none = Ty::int(lanes).constant(0);
             let jumped = |operand: &Lanes| operand.jumped().unwrap_or(none);
             parts.push(match *op {
-                Op::Convert(kind @ (Convert::ZeroExtend | Convert::SignExtend), _) => {
-                    let narrow = Shape::Affine(operands[0].pattern().without(pattern.split));
-                    let narrow = operands[0].weakened(w, lanes, narrow);
-                    self.e.wrapped_lanes(&narrow, kind == Convert::SignExtend)
-                }
+                Op::Convert(Convert::ZeroExtend | Convert::SignExtend, _) => self.wrapped_lanes(value),
                 Op::Select(..) => w.select(operands[0].scalar(), jumped(&operands[1]), jumped(&operands[2])),
                 _ => operands.iter().find_map(Lanes::jumped).unwrap_or(none),
             });
@@ -90,22 +93,5 @@ impl Emitter<'_> {
             _ => Lanes { shape: Shape::Affine(Pattern { jump: 0, ..pattern }), parts: vec![remainder] },
         };
         self.either((fits, Odds::Unknown), |e| vec![result.vector(&mut e.w, lanes)], slowly)[0]
-    }
-
-    /// The lanes of an affine value that have wrapped since their group's base.
-    fn wrapped_lanes(&mut self, narrow: &Lanes, signed: bool) -> Val {
-        let (pattern, lanes) = (narrow.pattern(), self.geometry.lanes);
-        let mut any = Ty::I1.constant(0);
-        for &base in narrow.bases() {
-            let wraps = guards::wraps(&mut self.w, base, pattern, signed);
-            any = self.w.op("or", any, wraps);
-        }
-        let by_lane = |e: &mut Self| {
-            let (bases, values) = (narrow.spread_bases(&mut e.w, lanes), narrow.vector(&mut e.w, lanes));
-            let (low, high) = if pattern.range().0 == 0 { (bases, values) } else { (values, bases) };
-            let wrapped = e.w.test(if signed { "icmp sgt" } else { "icmp ugt" }, low, high);
-            vec![e.w.mask_bits(wrapped)]
-        };
-        self.either((any, Odds::Unlikely), by_lane, |_| vec![Ty::int(lanes).constant(0)])[0]
     }
 }

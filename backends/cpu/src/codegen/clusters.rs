@@ -6,7 +6,7 @@ use cutover_core::ir::warp::{RegionShapes, Shape};
 use cutover_core::ir::{Access, Binary, Convert, Function, Op, Order, Space, Type, Value};
 
 const MAX_ACCESSES: i64 = 8;
-const MAX_BYTES: i64 = 32;
+pub const MAX_CLUSTER_BYTES: i64 = 32;
 /// How far below an address its stride is looked for.
 const MAX_DEPTH: u32 = 6;
 
@@ -67,7 +67,7 @@ fn plain_access(function: &Function, value: Value) -> Option<(Access, Type)> {
 
 /// How many bytes a cluster may span.
 fn room(function: &Function, shapes: &RegionShapes, access: Access, ty: Type) -> i64 {
-    let most = MAX_BYTES.min(MAX_ACCESSES * i64::from(ty.bytes()));
+    let most = MAX_CLUSTER_BYTES.min(MAX_ACCESSES * i64::from(ty.bytes()));
     match shapes.shape(access.address) {
         _ if !matches!(access.space, Space::Global | Space::Shared) => 0,
         Shape::Varying => likely_stride(function, shapes, access.address).map_or(most, |stride| stride.min(most)),

@@ -1,8 +1,10 @@
 //! The function around the regions: loops over blocks and gangs, or a dispatch on the resume point.
 
+use std::collections::BTreeSet;
+
 use cutover_core::ir::warp::{Plan, Schedule};
-use cutover_core::ir::{Kernel, Point, Terminator};
-use cutover_llvm::text::{Cell, Module, Odds, Ty, Val};
+use cutover_core::ir::{Kernel, Op, Point, Terminator};
+use cutover_llvm::text::{Cell, Module, Odds, Ty, Val, Writer};
 
 use super::deferred::{self, Deferred};
 use super::frame::{Emitter, Kind};
@@ -12,10 +14,19 @@ use super::state::State;
 use super::{Target, procedures};
 use crate::abi::{ENTRY, EXITED, Layout, Mode};
 
-/// Writes the whole module, and adds its functions to the table of `lines` if there is one.
-pub fn write(kernel: &Kernel, plan: &Plan, target: Target, mut lines: Option<&mut Module>) -> (String, Layout) {
+/// A region of so many values, beside others, is a function of its own. It can then be compiled while they are.
+const MIN_SEPARATE_REGION: usize = 80;
+
+/// Writes all the modules, and adds their functions to the table of `lines` if there is one.
+pub fn write(
+    kernel: &Kernel,
+    plan: &Plan,
+    target: Target,
+    mut lines: Option<&mut Module>,
+    most_parts: usize,
+) -> (Vec<String>, Layout) {
     let mut e = Emitter::new(kernel, plan.geometry, target, lines.as_mut().map(|lines| lines.scope(ENTRY, 0)));
-    let state = State::new(&mut e.w, plan);
+    let state = State::new(plan);
     // With nowhere to yield, one gang is done before the next starts, and can leave it its memory.
     let gangs_at_once =
         if plan.code.regions.len() == 1 && plan.schedule != Schedule::General { 1 } else { plan.geometry.gangs() };
@@ -31,7 +42,7 @@ pub fn write(kernel: &Kernel, plan: &Plan, target: Target, mut lines: Option<&mu
     };
     let mode = match plan.schedule {
         Schedule::Lockstep { early_exits } => {
-            entry.run_blocks(early_exits);
+            entry.run_blocks(early_exits, lines.as_deref_mut());
             Mode::Lockstep
         }
         Schedule::General => {
@@ -47,9 +58,10 @@ pub fn write(kernel: &Kernel, plan: &Plan, target: Target, mut lines: Option<&mu
         local_bytes: gang_local_bytes as usize * gangs_at_once as usize,
         state_bytes: state.gang_bytes * (plan.geometry.gangs() * plan.geometry.tile_blocks) as usize,
         tile_blocks: plan.geometry.tile_blocks,
+        tile_is_row: plan.geometry.tile_is_row,
     };
     let attributes = entry.e.attributes();
-    (entry.e.w.finish(Ty::I32, ENTRY, &attributes), layout)
+    (entry.e.w.finish(Ty::I32, ENTRY, &attributes, most_parts), layout)
 }
 
 struct Entry<'a> {
@@ -88,7 +100,7 @@ impl Entry<'_> {
     }
 
     /// [`Mode::Lockstep`].
-    fn run_blocks(&mut self, early_exits: bool) {
+    fn run_blocks(&mut self, early_exits: bool, mut lines: Option<&mut Module>) {
         let [first, end] = [Ty::I64; 2].map(|ty| self.e.w.param(ty));
         let block_cells = self.coordinates(first).map(|coordinate| self.e.w.cell_with(coordinate));
         let (index_cell, next_point) = (self.e.w.cell_with(first), self.e.w.cell(Ty::I32));
@@ -107,7 +119,11 @@ impl Entry<'_> {
         for (point, &label) in self.plan.regions.keys().zip(&labels) {
             self.e.w.start(label);
             self.e.w.set(next_point, Ty::I32.constant(EXITED.into()));
-            self.run_tile(point, tile);
+            if self.is_separate(point) {
+                self.call_tile(point, tile, lines.as_deref_mut());
+            } else {
+                self.run_tile(point, tile);
+            }
             let next = self.e.w.get(next_point);
             for end in self.plan.code.regions[point].function.blocks.values().map(|block| &block.end) {
                 if let Terminator::Yield(target) = *end {
@@ -142,7 +158,7 @@ impl Entry<'_> {
         }
         let beyond_rows = w.op("urem", most, self.e.grid[0]);
         let (in_rows, has_row) = (w.op("sub", most, beyond_rows), w.test("icmp ule", self.e.grid[0], most));
-        let blocks = w.select(has_row, in_rows, most);
+        let blocks = w.select(has_row, if self.plan.geometry.tile_is_row { self.e.grid[0] } else { in_rows }, most);
         w.resize(blocks, Ty::I64)
     }
 
@@ -158,6 +174,45 @@ impl Entry<'_> {
         }
     }
 
+    fn is_separate(&self, point: Point) -> bool {
+        self.plan.regions.len() > 1
+            && self.plan.code.regions[point].function.values.len() >= MIN_SEPARATE_REGION
+            && self.deferred.iter().all(|deferred| deferred.point != point)
+    }
+
+    /// [`Self::run_tile`] as a function. The cells that it shares with this one are copied in and out.
+    fn call_tile(&mut self, point: Point, tile: Tile, lines: Option<&mut Module>) {
+        let (name, function) = (format!("region.{}", point.as_u32()), &self.plan.code.regions[point].function);
+        let mut callee = Entry { e: self.e.start_function(lines.map(|lines| lines.scope(&name, 0))), ..*self };
+        let w = &mut callee.e.w;
+        let (places, first_block) = (w.param(Ty::PTR), tile.first_block.map(|coordinate| w.param(coordinate.ty)));
+        let (blocks, block_cells) = (w.param(tile.blocks.ty), tile.block_cells.map(|cell| w.cell(cell.ty())));
+        let own = Tile { first_block, blocks, block_cells, next_point: w.cell(Ty::I32), ..tile };
+
+        let mut shared = vec![(tile.next_point, own.next_point)];
+        shared.extend(tile.block_cells.into_iter().zip(block_cells).filter(|_| self.plan.geometry.tile_blocks > 1));
+        let variables = function.instructions().filter_map(|value| match *function.op(value) {
+            Op::Get(variable) | Op::Set(variable, _) => Some(variable),
+            _ => None,
+        });
+        for variable in variables.collect::<BTreeSet<_>>() {
+            shared.extend(
+                self.state.block_cell(&mut self.e, variable).zip(self.state.block_cell(&mut callee.e, variable)),
+            );
+        }
+        let (outer, inner): (Vec<Cell>, Vec<Cell>) = shared.into_iter().unzip();
+        read_cells(&mut callee.e.w, &inner, places);
+        callee.run_tile(point, own);
+        write_cells(&mut callee.e.w, &inner, places);
+        self.e.end_function(callee.e, &name);
+
+        let places = self.e.w.reserve(format_args!("[{} x i64]", outer.len()));
+        write_cells(&mut self.e.w, &outer, places);
+        self.e.at_line(0);
+        self.e.call_function(&name, &[&[places], &tile.first_block[..], &[tile.blocks]].concat());
+        read_cells(&mut self.e.w, &outer, places);
+    }
+
     /// Runs one region for all the threads of a tile.
     fn run_tile(&mut self, point: Point, tile: Tile) {
         let region = &mut Region::at(&mut self.e, self.plan, self.state, point);
@@ -171,8 +226,16 @@ impl Entry<'_> {
                 entry.run_gang(point, region, place);
             };
             return if geometry.has_rows {
-                self.count_to(gangs, |entry, gang| {
-                    entry.for_each_block(tile, |entry, block, at| run(entry, block, at, gang))
+                let [rows, row_gangs] = [geometry.gangs() / geometry.row_gangs, geometry.row_gangs]
+                    .map(|count| Ty::I32.constant(count.into()));
+                self.count_to(rows, |entry, row| {
+                    let first = entry.e.w.op("mul nuw nsw", row, row_gangs);
+                    entry.for_each_block(tile, |entry, block, at| {
+                        entry.count_to(row_gangs, |entry, in_row| {
+                            let gang = entry.e.w.op("add nuw nsw", first, in_row);
+                            run(entry, block, at, gang)
+                        })
+                    })
                 })
             } else {
                 self.for_each_block(tile, |entry, block, at| {
@@ -220,6 +283,9 @@ impl Entry<'_> {
 
     /// A loop that runs at least once.
     fn count_to(&mut self, end: Val, body: impl FnOnce(&mut Self, Val)) {
+        if end.as_constant() == Some(1) {
+            return body(self, end.ty.constant(0));
+        }
         let (counter, head, done) = (self.e.w.cell_with(end.ty.constant(0)), self.e.w.label(), self.e.w.label());
         self.e.w.fall_into(head);
         let number = self.e.w.get(counter);
@@ -269,5 +335,21 @@ impl Entry<'_> {
         let offset = w.op_constant("mul", wide, self.local_stride);
         let (local, state) = (w.offset(self.e.local, offset), self.state.of_gang(&mut self.e, slot));
         Gang { block, index: gang, local, state, resume, lane: None, stores_if: None, all_done: None }
+    }
+}
+
+/// Copies cells of scalars to an array of 64-bit places.
+fn write_cells(w: &mut Writer, cells: &[Cell], places: Val) {
+    for (offset, &cell) in (0..).step_by(size_of::<u64>()).zip(cells) {
+        let (value, place) = (w.get(cell), w.displace(places, offset));
+        w.store(value, place, "");
+    }
+}
+
+fn read_cells(w: &mut Writer, cells: &[Cell], places: Val) {
+    for (offset, &cell) in (0..).step_by(size_of::<u64>()).zip(cells) {
+        let place = w.displace(places, offset);
+        let value = w.load(cell.ty(), place, "");
+        w.set(cell, value);
     }
 }

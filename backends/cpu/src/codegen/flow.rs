@@ -4,7 +4,7 @@
 //! Where they part, the blocks up to the place where they rejoin run *apart*: one after another,
 //! each under a mask of the lanes that came to it, and skipped if there are none. If all the lanes
 //! are active at such a branch, it first tests whether they agree, and if so they stay together in
-//! an unmasked copy of those blocks, if those are few.
+//! an unmasked copy of those blocks, if those are few. Should they part in that copy, they go on in the masked one.
 
 use std::collections::HashMap;
 use std::mem::offset_of;
@@ -20,6 +20,9 @@ use super::predication;
 use super::region::{Body, Gang, Region, Resume};
 use super::state::write_part;
 use crate::abi::{EXITED, Status, WarpHeader};
+
+/// An area of so few instructions gets masked code of its own, even inside one that has some.
+const MAX_UNSHARED: usize = 8;
 
 impl Region<'_> {
     /// Writes the region for the lanes of a mask, and then jumps to `done`.
@@ -64,8 +67,12 @@ impl Region<'_> {
         e.w.jump(done);
     }
 
+    fn size_of(&self, blocks: &[Block]) -> usize {
+        blocks.iter().map(|&block| self.function.blocks[block].body.len() + 1).sum()
+    }
+
     fn afford_copy(&mut self, blocks: &[Block]) -> bool {
-        let size: usize = blocks.iter().map(|&block| self.function.blocks[block].body.len() + 1).sum();
+        let size = self.size_of(blocks);
         size <= self.longest_copy && self.copy_budget.checked_sub(size).map(|rest| self.copy_budget = rest).is_some()
     }
 }
@@ -100,6 +107,14 @@ struct Area {
     rejoin: Option<Block>,
 }
 
+/// The code of an area.
+struct Apart {
+    area: Area,
+    masks: Masks,
+    /// Where it goes on once a block's lanes have been sent along its edges.
+    after: HashMap<Block, Label>,
+}
+
 /// One copy of some blocks that run together.
 struct Stretch<'m> {
     labels: HashMap<Block, Label>,
@@ -107,6 +122,15 @@ struct Stretch<'m> {
     inside: Option<(Block, &'m Masks)>,
     mask: Mask,
     done: Label,
+    /// The areas that these blocks have an unmasked copy of.
+    copied: Vec<Apart>,
+}
+
+impl Stretch<'_> {
+    /// The smallest masked copy of a block that there is already.
+    fn apart_with(&self, block: Block) -> Option<&Apart> {
+        self.copied.iter().rfind(|apart| apart.after.contains_key(&block))
+    }
 }
 
 struct Flow<'f, 'a, 'k> {
@@ -118,16 +142,17 @@ struct Flow<'f, 'a, 'k> {
 impl Flow<'_, '_, '_> {
     /// Runs from the first of `blocks` until the lanes leave them, and then jumps to `done`.
     fn together(&mut self, blocks: &[Block], mask: Mask, around: Option<&Masks>, done: Label) {
-        let mut stretch =
-            Stretch { labels: HashMap::new(), inside: around.map(|masks| (blocks[0], masks)), mask, done };
+        let inside = around.map(|masks| (blocks[0], masks));
+        let mut stretch = Stretch { labels: HashMap::new(), inside, mask, done, copied: Vec::new() };
         self.go_to(&mut stretch, Some(blocks[0]));
         for &block in blocks {
             let Some(&label) = stretch.labels.get(&block) else { continue };
             self.e.w.start(label);
-            if self.region.shapes.is_divergent_loop(block) && !(mask.is_full() && self.can_start_together(block)) {
+            let is_divergent_loop = self.region.shapes.is_divergent_loop(block);
+            if is_divergent_loop && !(mask.is_full() && self.can_start_together(&stretch, block)) {
                 let area = self.loop_area(block);
-                self.apart(&area, Some(block), |flow, masks| masks[&block].add(&mut flow.e.w, mask.0));
-                self.go_to(&mut stretch, area.rejoin);
+                let apart = self.apart(area, Some(block), |flow, masks| masks[&block].add(&mut flow.e.w, mask.0));
+                self.go_to(&mut stretch, apart.area.rejoin);
             } else {
                 self.block_together(&mut stretch, block);
             }
@@ -135,7 +160,7 @@ impl Flow<'_, '_, '_> {
     }
 
     /// Whether a divergent loop's lanes part only at its latch, from where they can go on apart.
-    fn can_start_together(&mut self, header: Block) -> bool {
+    fn can_start_together(&mut self, stretch: &Stretch<'_>, header: Block) -> bool {
         let Region { function, shapes, .. } = *self.region;
         let body = shapes.loops.body(header);
         let mut divergent = body.iter().copied().filter(|&block| shapes.branch(block) == Spread::Lanes);
@@ -145,7 +170,8 @@ impl Flow<'_, '_, '_> {
                 || function.successors(block).any(|next| next == header)
                     && shapes.loops.around(block).next() == Some(header)
         });
-        only_at_latch && self.region.afford_copy(&self.loop_area(header).blocks)
+        only_at_latch
+            && (stretch.apart_with(header).is_some() || self.region.afford_copy(&self.loop_area(header).blocks))
     }
 
     fn loop_area(&self, header: Block) -> Area {
@@ -161,7 +187,8 @@ impl Flow<'_, '_, '_> {
             match divergence.loops.last() {
                 Some(&header) => (self.loop_area(header), true),
                 None => {
-                    let copied = stretch.mask.is_full() && self.region.afford_copy(&divergence.blocks);
+                    let copied = stretch.apart_with(block).is_some()
+                        || stretch.mask.is_full() && self.region.afford_copy(&divergence.blocks);
                     (Area { blocks: divergence.blocks, rejoin: divergence.rejoin }, copied)
                 }
             }
@@ -192,8 +219,12 @@ impl Flow<'_, '_, '_> {
                     self.follow_if(stretch, (verdict.all_false, Odds::Likely), &sides[1]);
                 }
                 let mask = stretch.mask;
-                self.apart(&area, None, |flow, masks| flow.split(masks, mask, condition, &sides));
-                self.go_to(stretch, area.rejoin);
+                if let Some(apart) = stretch.apart_with(block).filter(|_| self.is_worth_sharing(&area)) {
+                    return self.join_apart(apart, block, |flow| flow.split(&apart.masks, mask, condition, &sides));
+                }
+                let apart = self.apart(area, None, |flow, masks| flow.split(masks, mask, condition, &sides));
+                self.go_to(stretch, apart.area.rejoin);
+                stretch.copied.extend(verdict.map(|_| apart));
             }
             (Exit::Stopped, _) => {}
             (Exit::Gone | Exit::Divergent(..), _) => self.e.w.jump(stretch.done),
@@ -248,12 +279,33 @@ impl Flow<'_, '_, '_> {
 
     /// Runs an area. `enter` sends the first lanes in; `entered` is a block whose parameters have
     /// their values already.
-    fn apart(&mut self, area: &Area, entered: Option<Block>, enter: impl FnOnce(&mut Self, &Masks)) {
+    fn apart(&mut self, area: Area, entered: Option<Block>, enter: impl FnOnce(&mut Self, &Masks)) -> Apart {
         let masks: Masks = area.blocks.iter().map(|&block| (block, MaskCell::new(self.e))).collect();
         area.rejoin.inspect(|&rejoin| self.reset_params(rejoin));
         self.reset(&area.blocks, &masks, entered);
         enter(self, &masks);
-        self.run_in_turn(&area.blocks, &masks);
+        let mut after = HashMap::new();
+        self.run_in_turn(&area.blocks, &masks, &mut after);
+        Apart { area, masks, after }
+    }
+
+    /// Lanes that go on in the code of a larger area stay masked until its end, which a short one need not pay for.
+    fn is_worth_sharing(&self, area: &Area) -> bool {
+        self.region.size_of(&area.blocks) > MAX_UNSHARED
+    }
+
+    /// Goes on in the code of an area as if that had run `block`, for the lanes that `leave` sends on from there.
+    fn join_apart(&mut self, apart: &Apart, block: Block, leave: impl FnOnce(&mut Self)) {
+        apart.area.rejoin.inspect(|&rejoin| self.reset_params(rejoin));
+        for &other in &apart.area.blocks {
+            apart.masks[&other].clear(&mut self.e.w);
+            if !self.region.cfg.dominates(other, block) {
+                self.reset_params(other);
+                self.forget_results(other);
+            }
+        }
+        leave(self);
+        self.e.w.jump(apart.after[&block]);
     }
 
     /// The blocks of a list that are in none of its loops, and those loops' headers.
@@ -286,7 +338,7 @@ impl Flow<'_, '_, '_> {
         cells.for_each(|&cell| self.e.w.forget(cell));
     }
 
-    fn run_in_turn(&mut self, blocks: &[Block], masks: &Masks) {
+    fn run_in_turn(&mut self, blocks: &[Block], masks: &Masks, after: &mut HashMap<Block, Label>) {
         let shapes = self.region.shapes;
         for block in self.outer_level(blocks) {
             let head = self.e.w.label();
@@ -298,12 +350,15 @@ impl Flow<'_, '_, '_> {
                 masks[&block].clear(&mut self.e.w);
                 self.reset(&body[1..], masks, None);
                 self.block_apart(block, mask, masks);
-                self.run_in_turn(&body[1..], masks);
+                let rest = *after.entry(block).or_insert(self.e.w.label());
+                self.e.w.fall_into(rest);
+                self.run_in_turn(&body[1..], masks, after);
                 self.e.w.jump(head);
             } else if shapes.loops.is_header(block) {
                 self.together(body, Mask(mask), Some(masks), skip);
             } else {
                 self.block_apart(block, mask, masks);
+                after.insert(block, skip);
                 self.e.w.jump(skip);
             }
             self.e.w.start(skip);

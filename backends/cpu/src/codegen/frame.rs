@@ -1,12 +1,14 @@
 //! What all of a kernel's generated code shares: the writer, and the launch as the runtime passes it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::mem::offset_of;
 
 use cutover_core::ir::warp::Geometry;
-use cutover_core::ir::{Callee, Kernel, Space};
+use cutover_core::ir::{Kernel, Space, Variable};
 use cutover_llvm::text::{Cell, Label, Odds, Ty, Val, Writer};
 
+use super::clusters::MAX_CLUSTER_BYTES;
+use super::functions::Callees;
 use super::{ATTRIBUTES, Target};
 use crate::abi::{Frame, Status};
 
@@ -29,7 +31,7 @@ pub enum Kind {
     Scratch,
 }
 
-/// Writes one kernel.
+/// Writes one function.
 pub struct Emitter<'k> {
     pub w: Writer,
     pub kernel: &'k Kernel,
@@ -44,13 +46,16 @@ pub struct Emitter<'k> {
     pub grid: [Val; 3],
     pub dynamic_shared_bytes: Val,
     pub window_budget: usize,
-    /// Whether the time to compile counts for more than the speed of masks.
-    pub has_many_blocks: bool,
+    /// Masks that are kept as integers compile much faster. With AVX2 they also run as fast.
+    pub masks_are_bits: bool,
     /// Where the code of each resume point starts.
     pub points: Vec<Label>,
-    /// The procedures that are called where some lanes may not be active.
-    pub called_by_some: BTreeSet<Callee>,
+    pub callees: Callees,
+    pub is_helper: bool,
+    block_cells: HashMap<Variable, Cell>,
     scratch: Vec<Cell>,
+    exchange: Option<Val>,
+    terms: Vec<Val>,
     arguments: HashMap<(i64, u32), Val>,
     /// The PTX line of what is being written, or 0.
     line: u32,
@@ -82,10 +87,14 @@ impl<'k> Emitter<'k> {
             grid: [0, 1, 2].map(|axis| field(Ty::I32, offset_of!(Frame, grid) + axis * size_of::<u32>())),
             dynamic_shared_bytes: field(Ty::I32, offset_of!(Frame, dynamic_shared_bytes)),
             window_budget: WINDOW_BUDGET,
-            has_many_blocks: kernel.function().blocks.len() > MANY_BLOCKS,
+            masks_are_bits: target.avx && !target.avx512 || kernel.function().blocks.len() > MANY_BLOCKS,
             points: Vec::new(),
-            called_by_some: BTreeSet::new(),
+            callees: Callees::default(),
+            block_cells: HashMap::new(),
+            is_helper: false,
             scratch: Vec::new(),
+            exchange: None,
+            terms: Vec::new(),
             arguments: HashMap::new(),
             line: 0,
             scope,
@@ -99,6 +108,10 @@ impl<'k> Emitter<'k> {
         if let Some(scope) = self.scope {
             self.w.at_line(line, scope);
         }
+    }
+
+    pub fn line(&self) -> u32 {
+        self.line
     }
 
     /// What follows the function's parameters.
@@ -138,12 +151,31 @@ impl<'k> Emitter<'k> {
         format!(", !tbaa !{number}")
     }
 
+    /// This function's cell for a variable of the whole block.
+    pub fn cell_of(&mut self, variable: Variable, ty: Ty) -> Cell {
+        *self.block_cells.entry(variable).or_insert_with(|| self.w.cell(ty))
+    }
+
     /// One of any number of places that can hold a vector.
     pub fn scratch(&mut self, index: usize) -> Val {
         while self.scratch.len() <= index {
             self.scratch.push(self.w.cell(Ty::I64.times(self.geometry.lanes)));
         }
         self.scratch[index].pointer
+    }
+
+    /// Where a cluster's vectors go to and from a helper.
+    pub fn exchange(&mut self) -> Val {
+        let bytes = MAX_CLUSTER_BYTES * i64::from(self.geometry.lanes);
+        *self.exchange.get_or_insert_with(|| self.w.reserve(format_args!("[{bytes} x i8], align 64")))
+    }
+
+    /// One of any number of places for the terms in a register of a matrix.
+    pub fn terms(&mut self, index: usize) -> Val {
+        while self.terms.len() <= index {
+            self.terms.push(self.w.reserve(format_args!("{}, align 64", Ty::I32.times(2 * Geometry::WARP))));
+        }
+        self.terms[index]
     }
 
     /// Stops LLVM from dropping what computes some values, such as a load that must be able to fault.

@@ -68,7 +68,7 @@ pub enum MaskCell {
 impl MaskCell {
     pub fn new(e: &mut Emitter<'_>) -> Self {
         let (lanes, piece) = (e.geometry.lanes, e.piece_lanes());
-        if e.has_many_blocks {
+        if e.masks_are_bits {
             return Self::Bits(e.w.cell(Ty::int(lanes)));
         }
         Self::Pieces((0..lanes / piece).map(|_| e.w.cell(Ty::I1.times(piece))).collect())
@@ -121,12 +121,12 @@ impl MaskCell {
 impl Emitter<'_> {
     /// How many lanes of a mask are handled at a time.
     pub fn piece_lanes(&self) -> u32 {
-        if self.has_many_blocks { self.geometry.lanes } else { self.target.words().min(self.geometry.lanes) }
+        if self.masks_are_bits { self.geometry.lanes } else { self.target.words().min(self.geometry.lanes) }
     }
 
     /// `and`, `or` or `xor` of two masks, a piece at a time.
     pub fn combine(&mut self, opcode: &str, a: Val, b: Val) -> Val {
-        if self.has_many_blocks {
+        if self.masks_are_bits {
             let [a, b] = [a, b].map(|mask| self.w.mask_bits(mask));
             let bits = self.w.op(opcode, a, b);
             return Mask::from_bits(&mut self.w, bits).0;

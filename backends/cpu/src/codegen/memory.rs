@@ -6,8 +6,10 @@ use cutover_llvm::text::{Ty, Val};
 use super::addresses::{Addresses, LOCAL_WORD};
 use super::frame::Kind;
 use super::lanes::Lanes;
+use super::outlined::Way;
 use super::region::Body;
 use super::transfer::Transfer;
+use super::wrapping::Wraps;
 
 impl Body<'_, '_, '_> {
     /// Writes [`Op::Load`]. The first of a cluster makes the others too.
@@ -99,6 +101,10 @@ impl Body<'_, '_, '_> {
         let ahead = self.region.prefetch_distances[value];
         let span = displacements.iter().max().zip(displacements.iter().min()).map_or(0, |(most, least)| most - least);
         let addresses = self.addresses(access, extra, span as u32 + element.bytes());
-        self.e.transfer(Transfer { addresses: &addresses, displacements, element, stored, ahead }, self.mask)
+        let transfer = Transfer { addresses: &addresses, displacements, element, stored, ahead };
+        match self.wraps {
+            Wraps::Present => self.e.transfer_outlined(Way::InLoop, transfer, self.mask),
+            _ => self.e.transfer(transfer, self.mask),
+        }
     }
 }

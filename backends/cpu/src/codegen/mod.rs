@@ -14,15 +14,21 @@ mod deferred;
 mod entry;
 mod flow;
 mod frame;
+mod functions;
 mod guards;
 mod hoisting;
+mod indexing;
 mod lanes;
 mod mask;
 mod memory;
 mod natives;
+mod outlined;
+mod pacing;
+mod pairs;
 mod predication;
 mod prefetch;
 mod procedures;
+mod products;
 mod region;
 mod scattered;
 mod shortcuts;
@@ -30,6 +36,7 @@ mod state;
 mod target;
 mod transfer;
 mod windows;
+mod wrapping;
 
 use cutover_core::ir::Kernel;
 use cutover_core::ir::warp::Plan;
@@ -52,24 +59,36 @@ const ATTRIBUTES: &str = concat!(
     r#""prefer-vector-width"="512" "min-legal-vector-width"="512""#
 );
 
-/// A module that defines [`ENTRY`](crate::abi::ENTRY).
+/// The most modules of a kernel, and so the most threads that compile it. The code must not depend on the machine's own.
+const MAX_PARTS: usize = 4;
+
+/// What to write a kernel as.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    /// One module.
+    Whole,
+    /// Modules that can be compiled at once.
+    InParts,
+    /// The same, each with a table of the PTX lines.
+    WithLines,
+}
+
+/// Modules of LLVM text, the first of which defines [`ENTRY`](crate::abi::ENTRY).
 pub(crate) struct Generated {
-    pub(crate) llvm_text: String,
-    /// The pipeline to optimise it with.
+    pub(crate) modules: Vec<String>,
+    /// The pipeline to optimise them with.
     pub(crate) passes: &'static str,
     pub(crate) layout: Layout,
 }
 
-pub(crate) fn generate(kernel: &Kernel, block: [u32; 3], target: &Target) -> Generated {
-    let (llvm_text, layout) = entry::write(kernel, &Plan::new(kernel, block, target.registers), *target, None);
-    Generated { llvm_text, passes: PASSES, layout }
-}
-
-/// The same module, with a table of the PTX lines.
-pub(crate) fn generate_with_lines(kernel: &Kernel, block: [u32; 3], target: &Target) -> Generated {
+pub(crate) fn generate(kernel: &Kernel, block: [u32; 3], target: &Target, form: Form) -> Generated {
     // The triple is set from the machine.
-    let mut lines = Module::new("", "PTX");
-    let (functions, layout) =
-        entry::write(kernel, &Plan::new(kernel, block, target.registers), *target, Some(&mut lines));
-    Generated { llvm_text: lines.finish() + &functions, passes: PASSES, layout }
+    let mut lines = (form == Form::WithLines).then(|| Module::new("", "PTX"));
+    let (plan, most_parts) =
+        (Plan::new(kernel, block, target.registers), if form == Form::Whole { 1 } else { MAX_PARTS });
+    let (mut modules, layout) = entry::write(kernel, &plan, *target, lines.as_mut(), most_parts);
+    if let Some(lines) = lines.map(Module::finish) {
+        modules.iter_mut().for_each(|module| module.insert_str(0, &lines));
+    }
+    Generated { modules, passes: PASSES, layout }
 }

@@ -1,9 +1,10 @@
 //! The richer operations that this backend claims. Each gives the very bits of core's expansion.
 
-use cutover_core::ir::{Native, Op, Value};
-use cutover_llvm::text::{Element, Ty, Val, Writer};
+use cutover_core::ir::{Native, Op, Type, Value};
+use cutover_llvm::text::{Element, Odds, Ty, Val, Writer};
 
 use super::Target;
+use super::frame::Emitter;
 use super::region::Region;
 
 /// What [`write`] can write.
@@ -11,7 +12,8 @@ pub const CLAIMED: &[Native] =
     &[Native::HalfAdd, Native::HalfMul, Native::HalfFma, Native::Dot4Unsigned, Native::Dot4Signed];
 
 const HALF_FRACTIONS: u64 = 0x03ff_03ff;
-const HALF_NAN: u64 = 0x7fff;
+pub const HALF_NAN: u64 = 0x7fff;
+const HALF_SIGN: u64 = 0x8000;
 const HALF_INFINITY: u64 = 0x7c00;
 /// The last operands of AVX-512's arithmetic that rounds down, and up.
 const DIRECTED_ROUNDINGS: [u64; 2] = [9, 10];
@@ -30,28 +32,98 @@ impl Leeway {
         let function = region.function;
         let factors = if let Op::Native(_, operands) = function.op(value) { &operands[..2] } else { &[] };
         Self {
-            any_nan: region.half_uses[value] == region.uses[value],
+            any_nan: region.takes_any_nan(value),
             short_product: factors.iter().any(|&factor| function.possible_ones(factor) & HALF_FRACTIONS == 0),
         }
+    }
+}
+
+/// A multiply-add of halves whose first factor is a flag, and whose second is a finite constant. That is how CUDA's
+/// headers correct a function at a few arguments, so the flag is mostly zero in every lane.
+#[derive(Clone, Copy)]
+pub struct Correction {
+    any_nan: bool,
+    /// Whether adding the product of a zero can change the sign of another.
+    has_positive_factor: bool,
+}
+
+impl Correction {
+    pub fn of(region: &Region<'_>, value: Value) -> Option<Self> {
+        let function = region.function;
+        let Op::Native(Native::HalfFma, operands) = function.op(value) else { return None };
+        let factor = function.as_constant(operands[1])?;
+        let halves = [factor, if function.ty(value) == Type::B32 { factor >> 16 } else { factor }];
+        let is_finite = halves.iter().all(|half| half & HALF_INFINITY != HALF_INFINITY);
+        (is_finite && function.possible_ones(operands[0]) & HALF_FRACTIONS == 0).then(|| Self {
+            any_nan: region.takes_any_nan(value),
+            has_positive_factor: halves.iter().any(|half| half & HALF_SIGN == 0),
+        })
+    }
+}
+
+impl Emitter<'_> {
+    /// The addend of a correction, unless some lane needs it made `in_full`.
+    pub fn correct(&mut self, how: Correction, operands: &[Val], in_full: impl FnOnce(&mut Self) -> Vec<Val>) -> Val {
+        let (w, ty) = (&mut self.w, operands[0].ty);
+        let [mut flags, addend] = [0, 2].map(|at| w.cast("bitcast", operands[at], Ty::int(16).times(ty.bytes() / 2)));
+        if how.has_positive_factor {
+            let is_minus_zero = w.test_constant("icmp eq", addend, HALF_SIGN);
+            let is_minus_zero = w.cast("sext", is_minus_zero, flags.ty);
+            flags = w.op("or", flags, is_minus_zero);
+        }
+        let is_needed = w.test_constant("icmp ne", flags, 0);
+        let is_needed = w.any(is_needed);
+        let unchanged = |e: &mut Self| {
+            let bits = if how.any_nan { addend } else { with_own_nan(&mut e.w, addend) };
+            vec![e.w.cast("bitcast", bits, ty)]
+        };
+        self.either((is_needed, Odds::Unlikely), in_full, unchanged)[0]
     }
 }
 
 /// Writes an operation on scalars or vectors.
 pub fn write(w: &mut Writer, target: Target, op: Native, operands: &[Val], leeway: Leeway) -> Val {
     if !op.is_half() {
-        return dot(w, target, op == Native::Dot4Signed, operands);
+        return dot(w, target, op, operands);
     }
     let ty = operands[0].ty;
     let halves = Ty::int(16).times(ty.bytes() / 2).of(Element::Float(16));
     let operands: Vec<Val> = operands.iter().map(|&operand| w.cast("bitcast", operand, halves)).collect();
     let result = half_arithmetic(w, target, op, &operands, leeway);
-    let mut bits = w.as_int(result);
-    if !leeway.any_nan {
-        let size = w.op_constant("and", bits, HALF_NAN);
-        let is_nan = w.test_constant("icmp ugt", size, HALF_INFINITY);
-        bits = w.select(is_nan, bits.ty.constant(HALF_NAN), bits);
-    }
+    let bits = w.as_int(result);
+    let bits = if leeway.any_nan { bits } else { with_own_nan(w, bits) };
     w.cast("bitcast", bits, ty)
+}
+
+/// Halves, with PTX's NaN in place of any other.
+fn with_own_nan(w: &mut Writer, bits: Val) -> Val {
+    let size = w.op_constant("and", bits, HALF_NAN);
+    let is_nan = w.test_constant("icmp ugt", size, HALF_INFINITY);
+    w.select(is_nan, bits.ty.constant(HALF_NAN), bits)
+}
+
+/// The low and the high halves of some words, as singles.
+pub fn widen_pairs(w: &mut Writer, words: Val) -> [Val; 2] {
+    let halves = w.cast("bitcast", words, Ty::int(16).times(2 * words.ty.lanes()));
+    [0, 1].map(|half| {
+        let halves = w.permute(halves, (0..words.ty.lanes()).map(|lane| 2 * lane + half));
+        let halves = w.as_float(halves);
+        let singles = w.cast("fpext", halves, halves.ty.of(Element::Float(32)));
+        w.as_int(singles)
+    })
+}
+
+/// The reverse, rounded to nearest.
+pub fn narrow_pairs(w: &mut Writer, singles: [Val; 2]) -> Val {
+    let (ty, lanes) = (singles[0].ty, singles[0].ty.lanes());
+    let [low, high] = singles.map(|singles| {
+        let singles = w.as_float(singles);
+        let halves = w.cast("fptrunc", singles, ty.of(Element::Float(16)));
+        w.as_int(halves)
+    });
+    let halves = w.shuffle(low, high, (0..2 * lanes).map(|half| half / 2 + half % 2 * lanes));
+    let halves = with_own_nan(w, halves);
+    w.cast("bitcast", halves, ty)
 }
 
 /// A single holds the product of two halves exactly, and rounding their sum twice does no harm.
@@ -105,8 +177,8 @@ fn corrected_sum(w: &mut Writer, operands: &[Val]) -> Val {
     w.as_float(result)
 }
 
-fn dot(w: &mut Writer, target: Target, signed: bool, operands: &[Val]) -> Val {
-    let (lanes, words) = (operands[0].ty.lanes(), target.words());
+pub fn dot(w: &mut Writer, target: Target, op: Native, operands: &[Val]) -> Val {
+    let (lanes, words, signed) = (operands[0].ty.lanes(), target.words(), op == Native::Dot4Signed);
     if lanes >= words && target.vnni {
         return w.by_register(words, operands, |w, operands| dot_of_mixed_signs(w, signed, operands));
     }
@@ -147,10 +219,7 @@ fn dot_of_mixed_signs(w: &mut Writer, signed: bool, operands: &[Val]) -> Val {
 fn dot_of_pairs(w: &mut Writer, signed: bool, operands: &[Val]) -> Val {
     let ty = operands[2].ty;
     let (pairs, bytes) = (Ty::int(16).times(2 * ty.lanes()), Ty::int(8).times(4 * ty.lanes()));
-    let (of_bytes, of_pairs) = match ty.bytes() {
-        64 => ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
-        _ => ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
-    };
+    let of_bytes = if ty.bytes() == 64 { "llvm.x86.avx512.pmaddubs.w.512" } else { "llvm.x86.avx2.pmadd.ub.sw" };
     let [a, b] = [0, 1].map(|at| {
         let both = w.cast("bitcast", operands[at], pairs);
         if !signed {
@@ -160,8 +229,13 @@ fn dot_of_pairs(w: &mut Writer, signed: bool, operands: &[Val]) -> Val {
         let factors = [pairs.constant(1), both].map(|factor| w.cast("bitcast", factor, bytes));
         [w.call(pairs, of_bytes, &factors, ""), w.op_constant("ashr", both, 8)]
     });
-    a.into_iter().zip(b).fold(operands[2], |sum, (a, b)| {
-        let products = w.call(ty, of_pairs, &[a, b], "");
-        w.op("add", sum, products)
-    })
+    a.into_iter().zip(b).fold(operands[2], |sum, (a, b)| add_products_of_pairs(w, [a, b], sum))
+}
+
+/// Adds to each word of a register the two products of the factors' signed halves, with AVX2 or later.
+pub fn add_products_of_pairs(w: &mut Writer, factors: [Val; 2], sum: Val) -> Val {
+    let name = if sum.ty.bytes() == 64 { "llvm.x86.avx512.pmaddw.d.512" } else { "llvm.x86.avx2.pmadd.wd" };
+    let factors = factors.map(|factor| w.cast("bitcast", factor, Ty::int(16).times(2 * sum.ty.lanes())));
+    let products = w.call(sum.ty, name, &factors, "");
+    w.op("add", sum, products)
 }

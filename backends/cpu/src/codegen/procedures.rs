@@ -1,11 +1,12 @@
 //! Procedures, and calls of them.
 //!
 //! One takes the frame, the gang's place, the mask of the lanes that call, and the parts of its
-//! arguments. Like a kernel, it returns a [`Status`](crate::abi::Status), which is 0 if all went well.
+//! arguments.
 
+use cutover_core::ir::tile_product::TileProduct;
 use cutover_core::ir::warp::{Plan, Procedure};
 use cutover_core::ir::{Callee, Function, Value};
-use cutover_llvm::text::{Module, Odds, Ty};
+use cutover_llvm::text::{Module, Ty};
 
 use super::frame::Emitter;
 use super::mask::Mask;
@@ -17,8 +18,9 @@ pub fn write_all(kernel: &mut Emitter<'_>, plan: &Plan, state: &State, mut lines
     // Callers come before their callees.
     for (callee, _) in kernel.kernel.procedures() {
         let Some(Procedure { function, shapes }) = plan.procedures.get(&callee) else { continue };
+        let Some(&is_masked) = kernel.callees.procedures.get(&callee) else { continue };
         let scope = lines.as_mut().map(|lines| lines.scope(&symbol(callee), 0));
-        let mut e = Emitter::new(kernel.kernel, kernel.geometry, kernel.target, scope);
+        let mut e = kernel.start_function(scope);
         let [x, y, z, index, local, lanes] =
             [Ty::I32, Ty::I32, Ty::I32, Ty::I32, Ty::PTR, Ty::I32].map(|ty| e.w.param(ty));
         let mut region = Region::new(&mut e, plan, state, function, shapes);
@@ -36,21 +38,14 @@ pub fn write_all(kernel: &mut Emitter<'_>, plan: &Plan, state: &State, mut lines
             stores_if: None,
             all_done: None,
         };
-        let mask = match kernel.called_by_some.contains(&callee) {
-            true => Mask::from_bits(&mut e.w, lanes),
-            false => Mask::full(e.geometry.lanes),
-        };
+        let mask = if is_masked { Mask::from_bits(&mut e.w, lanes) } else { Mask::full(e.geometry.lanes) };
         let done = e.w.label();
         region.run(&mut e, gang, mask, done);
         e.w.start(done);
-        e.w.leave(Ty::I32.constant(0));
-        kernel.called_by_some.append(&mut e.called_by_some);
-        let attributes = e.attributes();
-        kernel.w.add_helper(e.w, Ty::I32, &symbol(callee), &attributes);
+        kernel.end_function(e, &symbol(callee));
     }
 }
 
-/// An object's entry has its kernel's name, which has no dot.
 fn symbol(callee: Callee) -> String {
     format!("procedure.{}", callee.as_u32())
 }
@@ -63,18 +58,16 @@ impl Body<'_, '_, '_> {
     /// Writes [`Op::Call`](cutover_core::ir::Op::Call).
     pub fn call(&mut self, callee: Callee, arguments: &[Value]) {
         let Procedure { function, shapes } = &self.region.plan.procedures[&callee];
+        if TileProduct::of(function).is_some_and(|product| self.try_product(product, arguments)) {
+            return;
+        }
+        *self.e.callees.procedures.entry(callee).or_default() |= !self.mask.is_full();
         let Gang { block: [x, y, z], index, local, .. } = self.gang;
-        let mut passed = vec![self.e.frame, x, y, z, index, local, self.mask.bits(&mut self.e.w)];
+        let mut passed = vec![x, y, z, index, local, self.mask.bits(&mut self.e.w)];
         for (&param, &argument) in parameters(function).iter().zip(arguments) {
             passed
                 .extend(self.value(argument).weakened(&mut self.e.w, self.e.geometry.lanes, shapes.shape(param)).parts);
         }
-        self.e.called_by_some.extend((!self.mask.is_full()).then_some(callee));
-        let w = &mut self.e.w;
-        let status = w.call_helper(Ty::I32, &symbol(callee), &passed);
-        let stopped = w.test_constant("icmp ne", status, 0);
-        let fine = w.start_if(stopped, Odds::Unlikely);
-        w.leave(status);
-        w.start(fine);
+        self.e.call_function(&symbol(callee), &passed);
     }
 }

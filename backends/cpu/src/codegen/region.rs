@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
+use cutover_core::ir::cfg::Cfg;
 use cutover_core::ir::warp::{Plan, RegionShapes, Shape};
 use cutover_core::ir::{Block, Function, Op, Order, Point, Space, Special, Value, Variable, liveness};
 use cutover_llvm::text::{Cell, Ty, Val};
@@ -13,7 +14,10 @@ use super::frame::Emitter;
 use super::hoisting::{self, Hoisted};
 use super::lanes::Lanes;
 use super::mask::Mask;
+use super::pacing::Pacing;
+use super::products::LaidOut;
 use super::state::State;
+use super::wrapping::{WrapTest, Wraps};
 use super::{guards, prefetch, shortcuts};
 
 /// How a yield is recorded.
@@ -51,6 +55,7 @@ pub struct Region<'a> {
     pub plan: &'a Plan,
     pub function: &'a Function,
     pub shapes: &'a RegionShapes,
+    pub cfg: Cfg,
     pub state: &'a State,
     pub deferred: Vec<&'a Deferred>,
     /// The parts of each value that outlives its block.
@@ -60,10 +65,11 @@ pub struct Region<'a> {
     /// How often each value is an operand.
     pub uses: SecondaryMap<Value, u32>,
     /// How often of arithmetic on halves, which gives the same for every NaN.
-    pub half_uses: SecondaryMap<Value, u32>,
+    half_uses: SecondaryMap<Value, u32>,
     /// What reads each variable.
     gets: HashMap<Variable, Value>,
     hoisted: Hoisted,
+    wrap_tests: SecondaryMap<Block, Option<WrapTest>>,
     pub clusters: Clusters,
     pub prefetch_distances: SecondaryMap<Value, i64>,
     /// See [`shortcuts::final_edges`].
@@ -98,6 +104,7 @@ impl<'a> Region<'a> {
             plan,
             function,
             shapes,
+            cfg: Cfg::new(function),
             state,
             deferred: Vec::new(),
             cells: SecondaryMap::new(),
@@ -106,6 +113,7 @@ impl<'a> Region<'a> {
             half_uses: SecondaryMap::new(),
             gets: HashMap::new(),
             hoisted: Hoisted::default(),
+            wrap_tests: SecondaryMap::new(),
             prefetch_distances: prefetch::distances(function, shapes, plan.geometry),
             clusters: Clusters::new(function, shapes),
             final_edges: shortcuts::final_edges(function, shapes, state),
@@ -118,7 +126,7 @@ impl<'a> Region<'a> {
                     region.gets.insert(variable, value);
                     region
                         .block_variables
-                        .extend(state.block_cell(variable).map(|cell| (value, Lanes::uniform(e.w.get(cell)))));
+                        .extend(state.block_cell(e, variable).map(|cell| (value, Lanes::uniform(e.w.get(cell)))));
                 }
                 Op::Native(op, ref operands) if op.is_half() => {
                     operands.iter().for_each(|&half| region.half_uses[half] += 1)
@@ -133,9 +141,13 @@ impl<'a> Region<'a> {
                 region.uses[value] += 1;
                 uses.push(value);
             });
-            uses.extend(guards::inputs(function, shapes, block));
-            for value in uses {
-                let distant = homes[value] != Some(block) || *function.op(value) == Op::Param;
+            let mut at_end = guards::inputs(function, shapes, block);
+            data.end.for_each_operand(|value| at_end.push(value));
+            region.wrap_tests[block] = WrapTest::of(function, shapes, block);
+            let is_copied = region.wrap_tests[block].is_some();
+            let uses = uses.into_iter().map(|value| (value, false));
+            for (value, after_copies) in uses.chain(at_end.into_iter().map(|value| (value, is_copied))) {
+                let distant = after_copies || homes[value] != Some(block) || *function.op(value) == Op::Param;
                 if distant && region.cells[value].is_empty() && !region.is_read_on_demand(value) {
                     let parts = Lanes::part_types(plan.geometry.lanes, shapes.shape(value), function.ty(value).into());
                     region.cells[value] = parts.into_iter().map(|ty| e.w.cell(ty)).collect();
@@ -178,10 +190,15 @@ impl<'a> Region<'a> {
         self.function.values[blamed].line
     }
 
+    /// Whether nothing can tell one NaN in a value's halves from another.
+    pub fn takes_any_nan(&self, value: Value) -> bool {
+        self.half_uses[value] == self.uses[value]
+    }
+
     /// Whether running it for one gang does the work of all.
     pub fn is_same_for_all_gangs(&self) -> bool {
         self.function.values.iter().all(|(value, data)| match data.op {
-            Op::Get(variable) | Op::Set(variable, _) => self.state.block_cell(variable).is_some(),
+            Op::Get(variable) | Op::Set(variable, _) => self.state.is_of_block(variable),
             _ => !data.op.has_effect() && self.shapes.shape(value) == Shape::Block,
         })
     }
@@ -193,28 +210,37 @@ pub struct Body<'b, 'a, 'k> {
     pub region: &'b Region<'a>,
     pub gang: Gang,
     pub mask: Mask,
-    at_hand: HashMap<Value, Lanes>,
+    pub at_hand: HashMap<Value, Lanes>,
     /// The loads that were made with an earlier one.
     pub loaded_ahead: HashMap<Value, Val>,
+    pub laid_out: LaidOut,
+    pub wraps: Wraps<'b>,
 }
 
 impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
     fn new(e: &'b mut Emitter<'k>, region: &'b Region<'a>, gang: Gang, mask: Mask) -> Self {
-        Self { e, region, gang, mask, at_hand: HashMap::new(), loaded_ahead: HashMap::new() }
+        let (at_hand, loaded_ahead, laid_out) = Default::default();
+        Self { e, region, gang, mask, at_hand, loaded_ahead, laid_out, wraps: Wraps::Untested }
     }
 
     /// Writes a block's instructions, and fetches what its terminator needs.
     pub fn write(e: &'b mut Emitter<'k>, region: &'b Region<'a>, gang: Gang, mask: Mask, block: Block) -> Self {
         let (mut body, data) = (Self::new(e, region, gang, mask), &region.function.blocks[block]);
-        body.write_all(data.body.iter().copied().filter(|&value| !region.hoisted.is_load[value]));
+        let instructions = data.body.iter().copied().filter(|&value| !region.hoisted.is_load[value]);
+        match region.wrap_tests[block].as_ref().filter(|_| mask.is_full()) {
+            Some(test) => body.write_tested(test, instructions),
+            None => body.write_all(instructions),
+        }
         data.end.for_each_operand(|value| _ = body.value(value));
         body
     }
 
-    fn write_all(&mut self, instructions: impl Iterator<Item = Value>) {
+    pub fn write_all(&mut self, instructions: impl Iterator<Item = Value>) {
         let (region, gang, lanes) = (self.region, self.gang, self.e.geometry.lanes);
+        let mut pacing = Pacing::default();
         for value in instructions.filter(|&value| !region.is_read_on_demand(value)) {
             self.e.at_line(region.line(value));
+            pacing.note(self.e, region, value);
             if let Op::Set(variable, source) = *region.function.op(value) {
                 // The old value may yet be needed.
                 region.gets.get(&variable).inspect(|&&old| _ = self.value(old));
@@ -247,6 +273,11 @@ impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
             }
         });
         lanes.clone()
+    }
+
+    /// Whether [`Self::value`] can give a value that is no operand here.
+    pub fn can_fetch(&self, value: Value) -> bool {
+        self.at_hand.contains_key(&value) || self.region.function.as_constant(value).is_some()
     }
 
     /// A value in every lane.
@@ -295,10 +326,10 @@ impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
             Op::WarpBarrier { .. } => None,
             Op::ActiveLanes => Some(Lanes::uniform(self.mask.bits(&mut self.e.w))),
             Op::Ballot { members, predicate } => Some(self.ballot(members, predicate)),
-            Op::Shuffle { value, lane, .. } => {
+            Op::Shuffle { value, lane, .. } => Some(self.fixed_shuffle(value, lane, shape).unwrap_or_else(|| {
                 let [value, lane] = [value, lane].map(|operand| self.value(operand));
-                Some(self.shuffle(&value, &lane, shape))
-            }
+                self.shuffle(&value, &lane, shape)
+            })),
             _ => Some(self.arithmetic(value)),
         };
         self.fence_for(self.order_after(value, order), Order::Acquire);

@@ -10,7 +10,7 @@ use super::state::State;
 /// further effect. They are those of a loop's counter, and those for the threads beyond a bound, as in `if (tid < n)`.
 pub fn final_edges(function: &Function, shapes: &RegionShapes, state: &State) -> SecondaryMap<Block, [bool; 2]> {
     let works = |&value: &Value| match *function.op(value) {
-        Op::Set(variable, _) => state.block_cell(variable).is_none(),
+        Op::Set(variable, _) => !state.is_of_block(variable),
         Op::Load(_) => !function.op(value).is_pure(),
         ref op => op.has_effect(),
     };

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use cutover_core::ir::warp::{Plan, Schedule, Shape};
 use cutover_core::ir::{Variable, WARP_LANES};
-use cutover_llvm::text::{Cell, Ty, Val, Writer};
+use cutover_llvm::text::{Cell, Ty, Val};
 
 use super::frame::{Emitter, Kind};
 use super::lanes::Lanes;
@@ -15,8 +15,8 @@ use crate::abi::WarpHeader;
 const CACHE_LINE: usize = 64;
 
 enum Home {
-    /// One scalar serves the block.
-    Block(Cell),
+    /// One scalar of this type serves the block.
+    Block(Ty),
     /// The parts' types, and their offsets in a gang's state.
     Gang(Shape, Vec<(Ty, usize)>),
 }
@@ -28,7 +28,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(w: &mut Writer, plan: &Plan) -> Self {
+    pub fn new(plan: &Plan) -> Self {
         let general = plan.schedule == Schedule::General;
         let mut end = if general { size_of::<WarpHeader>() } else { size_of::<u64>() };
         let mut homes = PrimaryMap::new();
@@ -36,7 +36,7 @@ impl State {
             let exchange = offset_of!(WarpHeader, exchange) + variable.index() * size_of::<[u32; WARP_LANES]>();
             let shape = plan.variables[variable];
             homes.push(match shape {
-                Shape::Block => Home::Block(w.cell(ty.into())),
+                Shape::Block => Home::Block(ty.into()),
                 _ if exchange < size_of::<WarpHeader>() => {
                     // Only the general path passes operands through these.
                     Home::Gang(
@@ -64,17 +64,25 @@ impl State {
         e.w.offset(e.state, offset)
     }
 
-    /// The cell of a variable that is the same in the whole block.
-    pub fn block_cell(&self, variable: Variable) -> Option<Cell> {
+    /// Whether a variable is the same in the whole block.
+    pub fn is_of_block(&self, variable: Variable) -> bool {
+        matches!(self.homes[variable], Home::Block(_))
+    }
+
+    /// The cell of such a variable.
+    pub fn block_cell(&self, e: &mut Emitter<'_>, variable: Variable) -> Option<Cell> {
         match self.homes[variable] {
-            Home::Block(cell) => Some(cell),
+            Home::Block(ty) => Some(e.cell_of(variable, ty)),
             Home::Gang(..) => None,
         }
     }
 
     pub fn read(&self, e: &mut Emitter<'_>, gang_state: Val, variable: Variable) -> Lanes {
         match &self.homes[variable] {
-            Home::Block(cell) => Lanes::uniform(e.w.get(*cell)),
+            &Home::Block(ty) => {
+                let cell = e.cell_of(variable, ty);
+                Lanes::uniform(e.w.get(cell))
+            }
             Home::Gang(shape, parts) => {
                 let tag = e.tag(Kind::State);
                 let parts = parts.iter().map(|&(ty, offset)| {
@@ -88,7 +96,10 @@ impl State {
 
     pub fn write(&self, e: &mut Emitter<'_>, gang_state: Val, variable: Variable, value: &Lanes, mask: Mask) {
         match &self.homes[variable] {
-            Home::Block(cell) => e.w.set(*cell, value.parts[0]),
+            &Home::Block(ty) => {
+                let cell = e.cell_of(variable, ty);
+                e.w.set(cell, value.parts[0]);
+            }
             Home::Gang(shape, parts) => {
                 let value = value.weakened(&mut e.w, e.geometry.lanes, *shape);
                 for (&part, &(_, offset)) in value.parts.iter().zip(parts) {
@@ -101,9 +112,13 @@ impl State {
 
 /// Stores into a gang's state. Of a vector, it changes only the active lanes.
 pub fn write_part(e: &mut Emitter<'_>, gang_state: Val, offset: usize, mut part: Val, mask: Mask) {
-    let (pointer, tag) = (e.w.displace(gang_state, offset as i64), e.tag(Kind::State));
+    let (pointer, tag, avx512) = (e.w.displace(gang_state, offset as i64), e.tag(Kind::State), e.target.avx512);
     if part.ty.is_vector() {
-        part = mask.blend(&mut e.w, part, |w| w.load(part.ty, pointer, &tag));
+        part = mask.blend(&mut e.w, part, |w| {
+            let old = w.load(part.ty, pointer, &tag);
+            // LLVM would make a masked store of it.
+            if avx512 { old } else { w.opaque(old) }
+        });
     }
     e.w.store(part, pointer, &tag);
 }

@@ -1,6 +1,7 @@
 //! What the processor can do.
 
 use cutover_core::ir::warp::Registers;
+use cutover_llvm::Machine;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
@@ -11,13 +12,14 @@ pub(crate) struct Target {
     /// Arm's products of bytes.
     pub(super) dot_product: bool,
     pub(super) half_arithmetic: bool,
+    /// Zen 1 takes seven times as long over one as over a plain load.
+    pub(super) slow_masked_loads: bool,
     pub(super) registers: Registers,
 }
 
 impl Target {
-    /// Reads LLVM's list of features, such as `+avx2,-avx512f`.
-    pub(crate) fn new(cpu_features: &str) -> Self {
-        let has = |wanted| cpu_features.split(',').any(|feature| feature == wanted);
+    pub(crate) fn new(machine: &Machine) -> Self {
+        let has = |wanted| machine.features.split(',').any(|feature| feature == wanted);
         let (avx, avx512) = (has("+avx"), has("+avx512bw") && has("+avx512vl"));
         let (count, bytes) = match (avx512, avx, has("+sse2")) {
             (true, ..) => (32, 64),
@@ -33,6 +35,7 @@ impl Target {
             vnni: avx512 && has("+avx512vnni"),
             dot_product: has("+dotprod"),
             half_arithmetic: has("+fullfp16"),
+            slow_masked_loads: machine.cpu == "znver1",
             registers,
         }
     }

@@ -11,8 +11,10 @@ use cutover_llvm::text::{Odds, Picks, Ty, Val, Writer};
 
 use super::addresses::Addresses;
 use super::frame::{Emitter, Kind};
+use super::guards;
 use super::lanes::Lanes;
 use super::mask::Mask;
+use super::outlined::Way;
 use super::windows::{Request, Window, Windows};
 use crate::abi::SCRATCH_SLACK;
 
@@ -28,6 +30,10 @@ const MAX_OVERREAD_BYTES: i64 = 512;
 
 /// Offsets of 32 bits that span more than this may wrap on the way from a base to a lane, which a pointer would not.
 const MAX_NARROW_SPAN: i64 = 1 << 30;
+
+/// A kernel of so few instructions compiles quickly with all its accesses written out.
+const MAX_SMALL_KERNEL: usize = 200;
+const MIN_LONG_WINDOWS: usize = 16;
 
 /// How a transfer goes through windows.
 struct Route {
@@ -66,49 +72,89 @@ impl Transfer<'_> {
 
 impl Emitter<'_> {
     pub fn transfer(&mut self, transfer: Transfer<'_>, mask: Mask) -> Vec<Val> {
+        if self.is_long(transfer, mask) {
+            self.transfer_outlined(Way::Best, transfer, mask)
+        } else {
+            self.transfer_here(transfer, mask)
+        }
+    }
+
+    /// Whether a call costs little beside it.
+    fn is_long(&self, transfer: Transfer<'_>, mask: Mask) -> bool {
+        let Some(pattern) = transfer.addresses.offsets.shape.pattern() else {
+            return transfer.addresses.space == Space::Global && transfer.addresses.scaling.is_none();
+        };
+        if mask.is_full() && self.kernel.function().values.len() <= MAX_SMALL_KERNEL {
+            return false;
+        }
+        if !mask.is_full() && self.masks_stores_slowly(transfer, pattern) {
+            return true;
+        }
+        let request = self.request(transfer, pattern);
+        let is_run = |plan: &Windows| plan.is_dense() && plan.length == request.register_length && !plan.is_shared;
+        let fewest = if mask.is_full() { MIN_LONG_WINDOWS } else { 2 };
+        let plan = request.cheapest(|_| true).filter(|plan| !is_run(plan) || transfer.displacements.len() > 1);
+        plan.is_some_and(|plan| plan.windows.len() >= fewest)
+    }
+
+    /// Without AVX-512, some processors take ten times as long over a masked store.
+    fn masks_stores_slowly(&self, transfer: Transfer<'_>, pattern: Pattern) -> bool {
+        !(transfer.is_load() || self.target.avx512 || transfer.is_within_slack(pattern))
+    }
+
+    fn request<'a>(&self, transfer: Transfer<'a>, pattern: Pattern) -> Request<'a> {
+        let (Transfer { displacements, .. }, element_bytes) = (transfer, transfer.element.bytes());
+        let register_length = self.target.registers.bytes / element_bytes;
+        Request { pattern, lanes: self.geometry.lanes, displacements, element_bytes, register_length }
+    }
+
+    /// Writes out the usual way.
+    pub fn transfer_here(&mut self, transfer: Transfer<'_>, mask: Mask) -> Vec<Val> {
         let offsets = &transfer.addresses.offsets;
-        let scattered = |e: &mut Self| e.transfer_scattered(transfer, mask);
+        let scattered = |e: &mut Self| match e.target.avx512 && transfer.element.bytes() >= 4 {
+            true => e.transfer_scattered(transfer, mask),
+            false => e.transfer_outlined(Way::Scattered, transfer, mask),
+        };
         let (is_fit, line) = match (offsets.shape, transfer.addresses.likely_stride) {
             (Shape::Varying, None) => return scattered(self),
-            (Shape::Varying, Some(stride)) => self.test_line(offsets.parts[0], stride, mask),
+            (Shape::Varying, Some(stride)) => self.test_line(transfer.addresses, stride, mask),
             _ => {
-                let straight = offsets.jumped().map(|jumped| self.w.test_constant("icmp eq", jumped, 0));
+                let straight = offsets
+                    .jumped()
+                    .filter(|jumped| jumped.as_constant() != Some(0))
+                    .map(|jumped| self.w.test_constant("icmp eq", jumped, 0));
                 (straight.unwrap_or(Ty::I1.constant(1)), offsets.clone())
             }
         };
         let Some(Route { plan, is_masked, condition }) = self.route(transfer, &line, mask) else {
             return scattered(self);
         };
-        let everyone = Mask::full(self.geometry.lanes);
-        let with = |mask| {
-            let (line, plan) = (&line, &plan);
-            move |e: &mut Self| e.transfer_windows(transfer, line, plan, mask)
-        };
-        let in_windows = |e: &mut Self| {
-            // Some processors take ten times as long over a masked store.
-            if is_masked && !(transfer.is_load() || e.target.avx512 || transfer.is_within_slack(line.pattern())) {
-                let all = e.all(mask.0);
-                return e.either((all, Odds::Unknown), with(everyone), with(mask));
-            }
-            with(if is_masked { mask } else { everyone })(e)
-        };
+        let windows_mask = if is_masked { mask } else { Mask::full(self.geometry.lanes) };
+        let in_windows = |e: &mut Self| e.transfer_windows(transfer, &line, &plan, windows_mask);
         match condition.map_or(is_fit, |condition| self.w.op("and", is_fit, condition)) {
             always if always.as_constant().is_some() => in_windows(self),
             is_fit if offsets.shape == Shape::Varying => self.either((is_fit, Odds::Unknown), in_windows, scattered),
-            is_fit => self.either((is_fit, Odds::Likely), in_windows, |e| e.transfer_in_loop(transfer, mask)),
+            is_fit => {
+                self.either((is_fit, Odds::Likely), in_windows, |e| e.transfer_outlined(Way::InLoop, transfer, mask))
+            }
         }
     }
 
-    /// Whether the active lanes' offsets are `stride` apart, and what they all would be then.
-    fn test_line(&mut self, offsets: Val, stride: u32, mask: Mask) -> (Val, Lanes) {
-        let (w, lanes) = (&mut self.w, self.geometry.lanes);
-        let steps = w.vector(offsets.ty.scalar(), (0..lanes).map(|lane| (lane * stride).into()));
+    /// Whether the active lanes are `stride` bytes apart. If so, the line has the first one's offset and their distances.
+    fn test_line(&mut self, addresses: &Addresses, stride: u32, mask: Mask) -> (Val, Lanes) {
+        let (w, lanes, offsets) = (&mut self.w, self.geometry.lanes, addresses.offsets.parts[0]);
+        let step = stride / addresses.scaling.map_or(1, |scaling| scaling.factor);
+        let steps = w.vector(offsets.ty.scalar(), (0..lanes).map(|lane| (lane * step).into()));
         let (bases, first) = (w.op("sub", offsets, steps), mask.first(w));
         let base = w.extract(bases, first);
         let expected = w.splat(base, lanes);
         let differs = w.test("icmp ne", bases, expected);
         let differs = self.combine("and", mask.0, differs);
-        let any = self.any(differs);
+        let mut any = self.any(differs);
+        if let Some(scaling) = addresses.scaling {
+            let wraps = guards::wraps(&mut self.w, base, Pattern::line(lanes, step as i32), scaling.signed);
+            any = self.w.op("or", any, wraps);
+        }
         (self.w.not(any), Lanes::line(base, lanes, stride))
     }
 
@@ -119,13 +165,7 @@ impl Emitter<'_> {
             return None;
         }
         let (lanes, displacements) = (self.geometry.lanes, transfer.displacements);
-        let request = Request {
-            pattern,
-            lanes,
-            displacements,
-            element_bytes: size,
-            register_length: target.registers.bytes / size,
-        };
+        let request = self.request(transfer, pattern);
         if offsets.element() == Ty::I32 && request.span() > MAX_NARROW_SPAN {
             return None;
         }
@@ -138,7 +178,8 @@ impl Emitter<'_> {
             .then(|| request.cheapest(|plan| !plan.is_shared && plan.length * size >= MIN_MASKED_BYTES));
         let masked = masked.flatten().filter(|plan| plan.windows.len() <= lanes as usize / 2);
         let can_overread = transfer.is_load() && pattern.split == 0 && request.span() <= MAX_OVERREAD_BYTES;
-        if let Some(plan) = masked.filter(|plan| !can_overread || plan.is_dense() && displacements.len() == 1) {
+        let is_cheap = |plan: &Windows| plan.is_dense() && displacements.len() == 1 && !target.slow_masked_loads;
+        if let Some(plan) = masked.filter(|plan| !can_overread || is_cheap(plan)) {
             return Some(Route { plan, is_masked: true, condition: None });
         }
         let allows_holes = target.avx512 || is_own || transfer.is_load();
@@ -244,11 +285,38 @@ impl Emitter<'_> {
                     let old = w.opaque(old);
                     let blended = w.select(enabled, stored, old);
                     w.store(blended, pointer, &tag);
-                } else {
+                } else if avx512 {
                     w.masked_store(stored, pointer, enabled, &tag);
+                } else {
+                    store_sparing_masks(w, (stored, pointer, &tag), window, mask, enabled);
                 }
             }
         }
         Vec::new()
     }
+}
+
+/// At the edge of an array, most windows have all their lanes or none.
+fn store_sparing_masks(
+    w: &mut Writer,
+    (stored, pointer, tag): (Val, Val, &str),
+    window: &Window,
+    mask: Mask,
+    enabled: Val,
+) {
+    let lanes = window.owners.iter().flatten().fold(0, |lanes, (_, lane)| lanes | 1 << lane);
+    let (bits, done) = (mask.bits(w), w.label());
+    let active = w.op_constant("and", bits, lanes);
+    if !window.owners.contains(&None) {
+        let has_all = w.test_constant("icmp eq", active, lanes);
+        let lacks_some = w.start_if(has_all, Odds::Unknown);
+        w.store(stored, pointer, tag);
+        w.jump(done);
+        w.start(lacks_some);
+    }
+    let (has_any, some) = (w.test_constant("icmp ne", active, 0), w.label());
+    w.branch(has_any, Odds::Unknown, some, done);
+    w.start(some);
+    w.masked_store(stored, pointer, enabled, tag);
+    w.fall_into(done);
 }

@@ -28,6 +28,9 @@ const CHUNK_NS: u64 = 2_000;
 const CHUNKS_PER_THREAD: u64 = 16;
 /// Later ones are this fraction of what is left of a share, so that all threads end together.
 const TAIL_CHUNKS_PER_SHARE: u64 = 4;
+/// Tiles are cut short so that each thread gets this many. Rows are longer, and lose less by it.
+const TILES_PER_THREAD: u64 = 2;
+const ROWS_PER_THREAD: u64 = 8;
 
 /// How a thread's work on a grid or a transfer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +73,8 @@ impl Grid {
             u128::from_ne_bytes(word)
         };
         let (blocks, threads) = (launch.grid.map(u64::from).iter().product::<u64>(), threads as u64);
-        let tile_blocks = u64::from(compiled.layout.tile_in(launch.grid[0])).min(blocks.div_ceil(2 * threads));
+        let fewest_tiles = threads * if compiled.layout.tile_is_row { ROWS_PER_THREAD } else { TILES_PER_THREAD };
+        let tile_blocks = u64::from(compiled.layout.tile_in(launch.grid[0])).min(blocks.div_ceil(fewest_tiles));
         Self {
             params: launch.params.chunks(16).map(word).collect(),
             shape: launch.grid,

@@ -69,6 +69,7 @@ impl Workspace {
             clock: now_ns,
             grid,
             dynamic_shared_bytes,
+            helper_line: 0.into(),
         };
         let stack = self.stack.at_least(STACK_BYTES, Mapping::GUARD_BYTES)?;
         arch::see_new_code();
@@ -100,6 +101,7 @@ impl Entry<'_> {
             return Ok(());
         }
         let (kind, line) = Status::decode(result);
-        Err(Stop { kind, site: trapped_at.map(Site::Instruction).or(line.map(Site::Line)) })
+        let line = line.or(Some(self.frame.helper_line.get()).filter(|&line| line != 0));
+        Err(Stop { kind, site: line.map(Site::Line).or(trapped_at.map(Site::Instruction)) })
     }
 }

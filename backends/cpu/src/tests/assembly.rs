@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cutover_core::ir;
 use cutover_llvm::{Architecture, Job, Llvm, Machine, Output};
 
-use crate::codegen::{self, Generated, Target};
+use crate::codegen::{self, Form, Generated, Target};
 
 type Processor = (Architecture, &'static str, &'static str);
 
@@ -15,9 +15,13 @@ const AVX2: Processor = (Architecture::X86_64, "x86-64-v3", "+avx,+avx2,+fma");
 const AVX512: Processor = (Architecture::X86_64, "x86-64-v4", "+avx,+avx2,+avx512bw,+avx512vl");
 
 /// A kernel's assembly. Its body has the argument `out`, and `own`, the address of the thread's word from there.
-fn assembly((architecture, cpu, features): Processor, body: &str) -> String {
+fn assembly(processor: Processor, body: &str) -> String {
+    with_procedures(processor, body, "")
+}
+
+fn with_procedures((architecture, cpu, features): Processor, body: &str, procedures: &str) -> String {
     let text = format!(
-        r#"module params 8 shared 4
+        r#"module params 8 shared 4 local 8
         function "test" {{
         entry:
           out: b64 = load.param [0]
@@ -27,11 +31,15 @@ fn assembly((architecture, cpu, features): Processor, body: &str) -> String {
           own: b64 = add out, offset
           {body}
           exit
-        }}"#
+        }}
+        {procedures}"#
     );
-    let kernel = ir::prepare(ir::text::parse(&text).unwrap(), &ir::Options::default()).unwrap();
+    let mut options = ir::Options::default();
+    options.procedures = true;
+    let kernel = ir::prepare(ir::text::parse(&text).unwrap(), &options).unwrap();
     let machine = Machine::new(architecture, cpu, features);
-    let Generated { llvm_text, passes, .. } = codegen::generate(&kernel, [64, 1, 1], &Target::new(&machine.features));
+    let Generated { modules, passes, .. } = codegen::generate(&kernel, [64, 1, 1], &Target::new(&machine), Form::Whole);
+    let llvm_text = modules.concat();
     assert!(architecture == Architecture::X86_64 || !llvm_text.contains("llvm.x86"), "{llvm_text}");
     let job = Job { text: llvm_text, passes, machine, rename: None };
     String::from_utf8(Llvm::get().unwrap().compile(job, Output::Assembly).unwrap()).unwrap()
@@ -64,6 +72,44 @@ fn a_warp_takes_vectors_of_the_processors_own_width() {
         assert_eq!(count(&assembly, fma, vector), count(&assembly, fma, ""), "{assembly}");
         assert_eq!(count(&assembly, "ptrue", "") + count(&assembly, "st1w", ""), 0, "{assembly}");
     }
+}
+
+/// The procedure's own body multiplies nothing.
+#[test]
+fn a_tile_product_has_one_instruction_for_each_register_of_terms() {
+    let body = "
+        x: b32 = load.global [own]
+        call fn1 0:b32, x, x, x, x
+        y: b32 = load.local [0]
+        store.global [own], y";
+    for (processor, elements, instruction, vector, expected) in [
+        (ARMV8, "F16ToF32", "fmla", ".4s", 128),
+        (AVX2, "Bf16", "vfmadd", "%ymm", 64),
+        (AVX2, "S8", "vpmaddwd", "%ymm", 64),
+        (AVX512, "F16ToF32", "vfmadd", "%zmm", 32),
+        (AVX512, "Tf32", "vfmadd", "%zmm", 16),
+        (AVX512, "U8", "vpmaddwd", "%zmm", 32),
+    ] {
+        let procedure = format!(
+            r#"function "tile.{elements}.1" {{
+            entry(results: b32, a: b32, b: b32, even: b32, odd: b32):
+              store.local [results], even
+              return
+            }}"#
+        );
+        let assembly = with_procedures(processor, body, &procedure);
+        assert_eq!(count(&assembly, instruction, vector), expected, "{assembly}");
+    }
+}
+
+#[test]
+fn long_arithmetic_keeps_its_registers_in_step_with_avx2() {
+    let step = |number: u32| format!("x{}: b32 = fma x{number}, x0, {}\n", number + 1, 0x4000_0000 + number);
+    let steps: String = (0..30).map(step).collect();
+    let assembly = assembly(AVX2, &format!("x0: b32 = load.global [own]\n {steps} store.global [own], x30"));
+    let stretches = assembly.split(".Lannotation").map(|stretch| count(stretch, "vfmadd", "%ymm"));
+    assert_eq!(stretches.clone().sum::<usize>(), 30 * 64 / 8, "{assembly}");
+    assert!(stretches.max() <= Some(3 * 64 / 8), "{assembly}");
 }
 
 /// Emulation on x86-64 cannot show a missing barrier, so this looks for them.

@@ -54,8 +54,11 @@ impl Bench {
     }
 
     fn load(&self, llvm_text: String, mode: Mode, state_bytes: usize) -> Arc<Compiled> {
-        let generated =
-            Generated { llvm_text, passes: "", layout: Layout { mode, local_bytes: 0, state_bytes, tile_blocks: 1 } };
+        let generated = Generated {
+            modules: vec![llvm_text],
+            passes: "",
+            layout: Layout { mode, local_bytes: 0, state_bytes, tile_blocks: 1, tile_is_row: false },
+        };
         Arc::new(self.cpu.jit.load("test", 64, generated).unwrap())
     }
 

@@ -1,4 +1,4 @@
-//! Makes one of our own objects callable.
+//! Makes our own objects callable.
 //!
 //! Compiled kernels are position-independent and have no variables, so loading is a copy and a few
 //! relocations. Unlike LLVM's JIT, that keeps nothing but the code, and tells where it lies.
@@ -10,6 +10,7 @@ mod x86_64;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
+use std::mem;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -31,19 +32,23 @@ use crate::Error;
 /// A stub is a jump, and then the address to jump to.
 const STUB_JUMP_BYTES: usize = 8;
 const STUB_BYTES: usize = 16;
+/// No section of instructions needs more, so the first lies at its object's very start.
+const OBJECT_ALIGN: usize = 64;
 
 /// Machine code and its constants, unmapped on drop.
 #[derive(Debug)]
 pub struct Code {
     memory: Mmap,
     entry: usize,
+    /// Where each object starts.
+    starts: Vec<usize>,
 }
 
 impl Code {
-    /// Loads an object whose function `entry` is to be called. What it leaves undefined comes from
+    /// Loads some objects, whose function `entry` is to be called. What none of them defines comes from
     /// the C library, the maths library or the compiler's support library.
-    pub fn load(object: &[u8], entry: &str) -> Result<Self, Error> {
-        load(object, entry).map_err(|why| Error::Load(why.to_string()))
+    pub fn load(objects: &[impl AsRef<[u8]>], entry: &str) -> Result<Self, Error> {
+        load(objects, entry).map_err(|why| Error::Load(why.to_string()))
     }
 
     /// The entry function.
@@ -51,7 +56,13 @@ impl Code {
         self.memory[self.entry..].as_ptr().cast()
     }
 
-    /// The object's instructions, and then its constants.
+    /// The number of the object that an offset in [`Code::bytes`] lies in, and where that starts.
+    pub fn object_at(&self, offset: usize) -> (usize, usize) {
+        let number = self.starts.partition_point(|&start| start <= offset) - 1;
+        (number, self.starts[number])
+    }
+
+    /// Each object's instructions, and then its constants.
     pub fn bytes(&self) -> &[u8] {
         &self.memory
     }
@@ -65,18 +76,21 @@ impl Code {
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
-/// Where the parts of an object go, as offsets into its mapping.
+/// Where the parts of an object go, as offsets into the mapping.
 #[derive(Default)]
 struct Placement {
+    start: usize,
     sections: HashMap<SectionIndex, usize>,
     /// For each undefined symbol, a jump that can reach it from anywhere.
     stubs: HashMap<SymbolIndex, usize>,
-    bytes: usize,
+    /// The undefined symbols that another object defines.
+    linked: HashMap<SymbolIndex, usize>,
+    end: usize,
 }
 
 impl Placement {
-    fn of(file: &ElfFile64<'_>) -> Fallible<Self> {
-        let mut placement = Self::default();
+    fn of(file: &ElfFile64<'_>, start: usize) -> Fallible<Self> {
+        let mut placement = Self { start, end: start, ..Self::default() };
         for section in file.sections().filter(is_loaded) {
             let offset = placement.reserve(section.data()?.len(), usize::try_from(section.align())?);
             placement.sections.insert(section.index(), offset);
@@ -89,14 +103,14 @@ impl Placement {
     }
 
     fn reserve(&mut self, bytes: usize, align: usize) -> usize {
-        let offset = self.bytes.next_multiple_of(align.max(1));
-        self.bytes = offset + bytes;
+        let offset = self.end.next_multiple_of(align.max(1));
+        self.end = offset + bytes;
         offset
     }
 
     fn offset_of(&self, file: &ElfFile64<'_>, index: SymbolIndex) -> Fallible<usize> {
-        if let Some(&stub) = self.stubs.get(&index) {
-            return Ok(stub);
+        if let Some(&offset) = self.linked.get(&index).or(self.stubs.get(&index)) {
+            return Ok(offset);
         }
         let symbol = file.symbol_by_index(index)?;
         match symbol.section_index().and_then(|section| self.sections.get(&section)) {
@@ -111,31 +125,45 @@ fn is_loaded(section: &ElfSection64<'_, '_>) -> bool {
         || section.name().is_ok_and(|name| name.starts_with(".data.rel.ro"))
 }
 
-fn load(object: &[u8], entry: &str) -> Fallible<Code> {
-    let file = ElfFile64::parse(object)?;
-    if file.architecture() != native::ARCHITECTURE {
-        return Err(format!("it is for {:?}, which this processor is not", file.architecture()).into());
+fn load(objects: &[impl AsRef<[u8]>], entry: &str) -> Fallible<Code> {
+    let (mut placed, mut defined, mut end) = (Vec::new(), HashMap::new(), 0usize);
+    for object in objects {
+        let file = ElfFile64::parse(object.as_ref())?;
+        if file.architecture() != native::ARCHITECTURE {
+            return Err(format!("it is for {:?}, which this processor is not", file.architecture()).into());
+        }
+        let placement = Placement::of(&file, end.next_multiple_of(OBJECT_ALIGN))?;
+        for symbol in file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition()) {
+            defined.insert(symbol.name()?, placement.offset_of(&file, symbol.index())?);
+        }
+        end = placement.end;
+        placed.push((file, placement));
     }
-    let placement = Placement::of(&file)?;
-    let entry = file.symbol_by_name(entry).ok_or_else(|| format!("there is no function {entry}"))?;
-    let entry = placement.offset_of(&file, entry.index())?;
+    let entry = *defined.get(entry).ok_or_else(|| format!("there is no function {entry}"))?;
 
-    let mut memory = MmapMut::map_anon(placement.bytes)?;
-    for (&symbol, &offset) in &placement.stubs {
-        let address = support_function(file.symbol_by_index(symbol)?.name()?)?;
-        write(&mut memory, offset, &[native::STUB_JUMP, (address as u64).to_le_bytes()].concat())?;
-    }
-    for (&section, &offset) in &placement.sections {
-        let section = file.section_by_index(section)?;
-        write(&mut memory, offset, section.data()?)?;
-        for (place, relocation) in section.relocations() {
-            relocate(&mut memory, offset + usize::try_from(place)?, &relocation, &file, &placement)?;
+    let mut memory = MmapMut::map_anon(end)?;
+    for (file, placement) in &mut placed {
+        for (symbol, offset) in mem::take(&mut placement.stubs) {
+            let name = file.symbol_by_index(symbol)?.name()?;
+            if let Some(&elsewhere) = defined.get(name) {
+                placement.linked.insert(symbol, elsewhere);
+                continue;
+            }
+            write(&mut memory, offset, &[native::STUB_JUMP, (support_function(name)? as u64).to_le_bytes()].concat())?;
+            placement.stubs.insert(symbol, offset);
+        }
+        for (&section, &offset) in &placement.sections {
+            let section = file.section_by_index(section)?;
+            write(&mut memory, offset, section.data()?)?;
+            for (place, relocation) in section.relocations() {
+                relocate(&mut memory, offset + usize::try_from(place)?, &relocation, file, placement)?;
+            }
         }
     }
     let memory = memory.make_exec()?;
     #[cfg(target_arch = "aarch64")]
     aarch64::flush_instructions(&memory);
-    Ok(Code { memory, entry })
+    Ok(Code { memory, entry, starts: placed.iter().map(|(_, placement)| placement.start).collect() })
 }
 
 /// The addresses that a relocation is computed from.

@@ -20,12 +20,16 @@ impl Writer {
 
     /// The same bits, as floats.
     pub fn as_float(&mut self, a: Val) -> Val {
-        self.cast("bitcast", a, float_of(a.ty))
+        self.floats.get(&a.name).copied().unwrap_or_else(|| self.cast("bitcast", a, float_of(a.ty)))
     }
 
     /// The same bits, as integers.
     pub fn as_int(&mut self, a: Val) -> Val {
-        self.cast("bitcast", a, a.ty.of(Element::Int(a.ty.bits())))
+        let integer = self.cast("bitcast", a, a.ty.of(Element::Int(a.ty.bits())));
+        if a.ty == float_of(a.ty) {
+            self.floats.insert(integer.name, a);
+        }
+        integer
     }
 
     /// Calls `llvm.NAME` on integers that hold floats.

@@ -2,11 +2,12 @@
 
 mod arithmetic;
 mod module;
+mod parts;
 mod picking;
 mod types;
 mod vectors;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::{self, Write};
 
 pub use module::{Module, quoted};
@@ -48,11 +49,14 @@ pub struct Writer {
     body: String,
     params: Vec<String>,
     declarations: BTreeSet<String>,
+    helpers: Vec<parts::Finished>,
     names: u32,
     /// The address space of the stack, on a target that has several.
     stack_space: Option<u32>,
     /// What follows each instruction.
     location: String,
+    /// The floats that some integers are casts of. Casting those back would be half of what LLVM has to read.
+    floats: HashMap<Name, Val>,
 }
 
 impl Writer {
@@ -107,18 +111,6 @@ impl Writer {
     /// Adds a line outside the function, once.
     pub fn declare(&mut self, line: String) {
         self.declarations.insert(line);
-    }
-
-    /// Adds a function that only this module can call, with [`Writer::call_helper`].
-    pub fn add_helper(&mut self, mut helper: Self, result: Ty, name: &str, attributes: &str) {
-        self.declarations.append(&mut helper.declarations);
-        self.declare(format!("define internal {}", helper.function(result, name, attributes)));
-    }
-
-    /// The whole module.
-    pub fn finish(self, result: Ty, name: &str, attributes: &str) -> String {
-        let function = format!("define {}", self.function(result, name, attributes));
-        [function].into_iter().chain(self.declarations).map(|part| part + "\n").collect()
     }
 
     fn function(&self, result: impl fmt::Display, name: &str, attributes: &str) -> String {

@@ -123,7 +123,7 @@ impl fmt::Display for Ty {
 }
 
 /// How a value is referred to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Name {
     Register(u32),
     /// An integer, the same in every lane.
