@@ -131,8 +131,8 @@ impl Backend for Cpu {
         }
     }
 
-    fn allocate(&self, bytes: u64, _: MemoryKind) -> Result<u64, BackendError> {
-        let address = usize::try_from(bytes).ok().and_then(|bytes| lock(&self.heap).allocate(bytes));
+    fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64, BackendError> {
+        let address = usize::try_from(bytes).ok().and_then(|bytes| lock(&self.heap).allocate(bytes, kind));
         address.map(|address| address as u64).ok_or(BackendError::OutOfMemory)
     }
 

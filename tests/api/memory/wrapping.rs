@@ -1,4 +1,4 @@
-//! An index of 32 bits that wraps in the middle of a warp, in a ring of 4 GiB of which only the ends are mapped.
+//! An index of 32 bits that wraps in the middle of a warp, in a ring of 2³² elements of which only the ends are mapped.
 
 use cutover_tests::{Backend, Buffer, Context, Module, Test, ok};
 
@@ -8,7 +8,7 @@ use super::*;
 const RING_BYTES: u64 = 1 << 32;
 const THREADS: u32 = 128;
 
-/// Each leaves `at` as it is. After the first the index has no pattern, and after the second a lane is off.
+/// Each leaves `at` as it is. The second hides its pattern, and the third turns a lane off.
 const BEFORE_WIDENING: [&str; 3] =
     ["", "xor.b32 r, t, zero; sub.u32 r, r, t; add.u32 at, at, r;", "setp.eq.u32 p, t, 100; @p ret;"];
 /// The second has the address made in an earlier block, and the third before a barrier.
@@ -16,16 +16,47 @@ const AFTER_WIDENING: [&str; 3] =
     ["", "setp.ne.u32 p, zero, 0; @p st.global.u32 [own], r;", "ld.global.u32 r, [own]; bar.sync 0;"];
 
 pub fn tests() -> Vec<Test> {
-    vec![test(an_index_may_wrap_inside_a_warp).only_on(&[Backend::Cpu, Backend::Interp])]
+    let tests = [test(an_index_may_wrap_inside_a_warp), test(indices_that_are_found_in_a_line_may_wrap)];
+    tests.into_iter().map(|test| test.only_on(&[Backend::Cpu, Backend::Interp])).collect()
+}
+
+/// What lies just beyond its end is mapped too, so that a lane which failed to wrap would not merely fault.
+fn ring_of(bytes: u64) -> u64 {
+    let ring = reserve(bytes / UNIT + 1);
+    for offset in [0, bytes - UNIT, bytes] {
+        map(ring + offset, create(1), READ_WRITE);
+    }
+    ring
+}
+
+fn indices_that_are_found_in_a_line_may_wrap() {
+    let _context = Context::new();
+    let (ring, before) = (ring_of(4 * RING_BYTES), 37);
+    let [end, start] = [(ring + 4 * (RING_BYTES - before), before), (ring, u64::from(THREADS) - before)]
+        .map(|(address, count)| Buffer { address, bytes: 4 * count as usize });
+    for (sign, middle) in [('u', 0), ('s', RING_BYTES / 2)] {
+        let module = Module::new(format!(
+            ".version 8.0 .target sm_86 .address_size 64
+            .entry number(.param .u64 base, .param .u32 first, .param .u32 nothing) {{
+                .reg .u64 own; .reg .u32 at, t, zero;
+                ld.param.u64 own, [base]; ld.param.u32 at, [first]; ld.param.u32 zero, [nothing];
+                mov.u32 t, %tid.x; xor.b32 t, t, zero; add.u32 at, at, t;
+                mad.wide.{sign}32 own, at, 4, own;
+                st.global.u32 [own], at;
+            }}"
+        ));
+        let at = (middle as u32).wrapping_sub(before as u32);
+        let arguments: [&[u8]; 3] = [&(ring + 4 * middle).to_le_bytes(), &at.to_le_bytes(), &[0; 4]];
+        module.function("number").run([1; 3], [THREADS, 1, 1], 0, &arguments);
+        let expected: Vec<u32> = (0..THREADS).map(|thread| at.wrapping_add(thread)).collect();
+        assert_eq!([end.read::<u32>(), start.read()].concat(), expected, "{sign}");
+    }
 }
 
 fn an_index_may_wrap_inside_a_warp() {
     let _context = Context::new();
-    let ring = reserve(RING_BYTES / UNIT + 1);
-    for offset in [0, RING_BYTES - UNIT, RING_BYTES] {
-        map(ring + offset, create(1), READ_WRITE);
-    }
-    // Each thread has four words. The first 37 threads are at the ring's end, and nothing may be read beyond that.
+    let ring = ring_of(RING_BYTES);
+    // Each thread has four words. The first 37 threads are at the ring's end.
     let (words, before) = (4 * THREADS as usize, 4 * 37);
     let [end, start] = [(ring + RING_BYTES - 4 * before as u64, before), (ring, words - before)]
         .map(|(address, count)| Buffer { address, bytes: 4 * count });

@@ -59,7 +59,8 @@ const ATTRIBUTES: &str = concat!(
     r#""prefer-vector-width"="512" "min-legal-vector-width"="512""#
 );
 
-/// The most modules of a kernel, and so the most threads that compile it. The code must not depend on the machine's own.
+/// The most modules of a kernel, and so the most threads that compile it. It is fixed, so that code is the same
+/// for any number of cores.
 const MAX_PARTS: usize = 4;
 
 /// What to write a kernel as.

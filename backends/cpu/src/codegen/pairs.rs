@@ -12,8 +12,8 @@ use super::region::Body;
 /// How many instructions below the packing are looked at, on any one way.
 const MAX_DEPTH: u32 = 40;
 
-/// What has come of each two values that were tried.
-type Tried = HashMap<[Value; 2], Option<Val>>;
+/// What has come of each two values that were tried in a block.
+pub type Pairs = HashMap<[Value; 2], Option<Val>>;
 
 impl Body<'_, '_, '_> {
     /// A value that packs two halves, if the same steps make both. What makes each alone is then left unused.
@@ -23,20 +23,20 @@ impl Body<'_, '_, '_> {
         if self.region.takes_any_nan(value) {
             halves = halves.map(|half| with_any_nan(function, half));
         }
-        let both = self.pair(halves, MAX_DEPTH, &mut Tried::new())?;
+        let both = self.pair(halves, MAX_DEPTH)?;
         Some(self.e.w.cast("bitcast", both, Ty::I32.times(self.e.geometry.lanes)))
     }
 
     /// A vector with the lanes of two values in turn.
-    fn pair(&mut self, values: [Value; 2], depth: u32, tried: &mut Tried) -> Option<Val> {
-        if let Some(&known) = tried.get(&values) {
+    fn pair(&mut self, values: [Value; 2], depth: u32) -> Option<Val> {
+        if let Some(&known) = self.pairs.get(&values) {
             return known;
         }
-        let made = self.make_pair(values, depth.checked_sub(1)?, tried);
-        *tried.entry(values).or_insert(made)
+        let made = self.make_pair(values, depth.checked_sub(1)?);
+        *self.pairs.entry(values).or_insert(made)
     }
 
-    fn make_pair(&mut self, [low, high]: [Value; 2], depth: u32, tried: &mut Tried) -> Option<Val> {
+    fn make_pair(&mut self, [low, high]: [Value; 2], depth: u32) -> Option<Val> {
         let (function, lanes) = (self.region.function, 2 * self.e.geometry.lanes);
         let ty = function.ty(low);
         if let Some(bits) = function.as_constant(low).filter(|_| low == high) {
@@ -58,7 +58,7 @@ impl Body<'_, '_, '_> {
         if like_low != *function.op(low) || function.ty(high) != ty || operands.is_empty() || !like_low.is_pure() {
             return None;
         }
-        let operands: Option<Vec<Val>> = operands.into_iter().map(|pair| self.pair(pair, depth, tried)).collect();
+        let operands: Option<Vec<Val>> = operands.into_iter().map(|pair| self.pair(pair, depth)).collect();
         self.e.w.arithmetic(&like_low, ty, &operands?)
     }
 }

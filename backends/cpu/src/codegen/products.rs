@@ -1,4 +1,4 @@
-//! [`TileProduct`]s, with the very bits of core's expansion.
+//! [`TileProduct`]s, whose sums take their terms in the order of core's expansion.
 //!
 //! The sums stay in the layout of `mma`, where four lanes share a row and each has an even and an odd column. The
 //! factors are first laid out in memory as *terms* of a word each, once for all the products of a block that use them.

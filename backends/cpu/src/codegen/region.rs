@@ -15,6 +15,7 @@ use super::hoisting::{self, Hoisted};
 use super::lanes::Lanes;
 use super::mask::Mask;
 use super::pacing::Pacing;
+use super::pairs::Pairs;
 use super::products::LaidOut;
 use super::state::State;
 use super::wrapping::{WrapTest, Wraps};
@@ -214,13 +215,14 @@ pub struct Body<'b, 'a, 'k> {
     /// The loads that were made with an earlier one.
     pub loaded_ahead: HashMap<Value, Val>,
     pub laid_out: LaidOut,
+    pub pairs: Pairs,
     pub wraps: Wraps<'b>,
 }
 
 impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
     fn new(e: &'b mut Emitter<'k>, region: &'b Region<'a>, gang: Gang, mask: Mask) -> Self {
-        let (at_hand, loaded_ahead, laid_out) = Default::default();
-        Self { e, region, gang, mask, at_hand, loaded_ahead, laid_out, wraps: Wraps::Untested }
+        let (at_hand, loaded_ahead, laid_out, pairs) = Default::default();
+        Self { e, region, gang, mask, at_hand, loaded_ahead, laid_out, pairs, wraps: Wraps::Untested }
     }
 
     /// Writes a block's instructions, and fetches what its terminator needs.

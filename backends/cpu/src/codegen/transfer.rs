@@ -173,11 +173,11 @@ impl Emitter<'_> {
         let can_mask = is_own || target.can_mask(size);
         let is_all_safe = mask.is_full() || is_own && transfer.is_load();
 
-        // A store whose mask is not cheap had better have a full one, and so had a load that would need its mask shuffled.
         let masked = (!is_all_safe && can_mask)
             .then(|| request.cheapest(|plan| !plan.is_shared && plan.length * size >= MIN_MASKED_BYTES));
         let masked = masked.flatten().filter(|plan| plan.windows.len() <= lanes as usize / 2);
         let can_overread = transfer.is_load() && pattern.split == 0 && request.span() <= MAX_OVERREAD_BYTES;
+        // A load had better read too much than shuffle its mask, or wait for it.
         let is_cheap = |plan: &Windows| plan.is_dense() && displacements.len() == 1 && !target.slow_masked_loads;
         if let Some(plan) = masked.filter(|plan| !can_overread || is_cheap(plan)) {
             return Some(Route { plan, is_masked: true, condition: None });

@@ -3,7 +3,8 @@
 //! That is rare, and a branch for it at each access would keep LLVM from ordering the accesses with their arithmetic.
 //! So the unmasked code of a block that mostly moves data tests once, and has a copy for the rare case.
 
-use cranelift_entity::SecondaryMap;
+use std::collections::{BTreeSet, HashSet};
+
 use cutover_core::ir::warp::{RegionShapes, Shape};
 use cutover_core::ir::{Block, Convert, Function, Op, Value};
 use cutover_llvm::text::{Odds, Ty, Val};
@@ -23,7 +24,7 @@ pub struct WrapTest {
     early: Vec<Value>,
     /// The values from elsewhere that may have jumped.
     inputs: Vec<Value>,
-    widenings: Vec<Value>,
+    widenings: BTreeSet<Value>,
 }
 
 /// Which copy of a block is being written.
@@ -46,14 +47,14 @@ impl WrapTest {
             return None;
         }
 
-        let (mut is_late, mut is_needed) = (SecondaryMap::<Value, bool>::new(), SecondaryMap::<Value, bool>::new());
-        let (mut inputs, mut widenings) = (Vec::new(), Vec::new());
+        let (mut late, mut needed) = (HashSet::new(), HashSet::new());
+        let (mut inputs, mut widenings) = (Vec::new(), BTreeSet::new());
         for &value in body {
             let op = function.op(value);
             let mut has_late_operand = false;
             op.for_each_operand(|operand| {
-                has_late_operand |= is_late[operand];
-                if may_jump(operand) && !is_late[operand] && !std::mem::replace(&mut is_needed[operand], true) {
+                has_late_operand |= late.contains(&operand);
+                if may_jump(operand) && !late.contains(&operand) && needed.insert(operand) {
                     inputs.push(operand);
                 }
             });
@@ -61,18 +62,18 @@ impl WrapTest {
                 && may_jump(value)
                 && !has_late_operand
             {
-                widenings.push(value);
-                is_needed[narrow] = true;
+                widenings.insert(value);
+                needed.insert(narrow);
             }
             let is_scalar = matches!(op, Op::Get(_)) || op.is_pure() && !may_jump(value);
-            is_late[value] = has_late_operand || !is_scalar || shapes.shape(value) == Shape::Varying;
+            late.extend((has_late_operand || !is_scalar || shapes.shape(value) == Shape::Varying).then_some(value));
         }
         for &value in body.iter().rev() {
-            if is_needed[value] {
-                function.op(value).for_each_operand(|operand| is_needed[operand] = true);
+            if needed.contains(&value) {
+                function.op(value).for_each_operand(|operand| _ = needed.insert(operand));
             }
         }
-        let early = body.iter().copied().filter(|&value| is_needed[value]).collect();
+        let early = body.iter().copied().filter(|value| needed.contains(value)).collect();
         (inputs.len() + widenings.len() > 0).then_some(Self { early, inputs, widenings })
     }
 }
@@ -80,7 +81,8 @@ impl WrapTest {
 impl<'b> Body<'b, '_, '_> {
     /// Writes a block's instructions twice, after their test. What they give is then only in its cells.
     pub fn write_tested(&mut self, test: &'b WrapTest, instructions: impl Iterator<Item = Value>) {
-        let rest: Vec<Value> = instructions.filter(|value| !test.early.contains(value)).collect();
+        let early: HashSet<&Value> = test.early.iter().collect();
+        let rest: Vec<Value> = instructions.filter(|value| !early.contains(value)).collect();
         self.write_all(test.early.iter().copied());
         let mut any = Ty::I1.constant(0);
         for &input in &test.inputs {
@@ -101,7 +103,7 @@ impl<'b> Body<'b, '_, '_> {
         self.e.w.jump(done);
 
         self.e.w.start(absent);
-        self.laid_out.clear();
+        (self.laid_out, self.pairs) = Default::default();
         (self.at_hand, self.wraps) = (before.clone(), Wraps::Absent(test));
         for input in &test.inputs {
             let jumped = self.at_hand.get_mut(input).and_then(|lanes| lanes.parts.last_mut());

@@ -6,6 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cutover_core::backend::MemoryKind;
+
 use super::Mapping;
 
 const SMALLEST_SLOT: usize = 256;
@@ -35,10 +37,11 @@ struct Slab {
 
 impl Slab {
     /// `others` is how many slabs there are.
-    fn new(slot_bytes: usize, others: usize) -> Option<Self> {
+    fn new(slot_bytes: usize, kind: MemoryKind, others: usize) -> Option<Self> {
         let is_large = slot_bytes > LARGEST_SLOT;
         let steps = if slot_bytes >= LEAST_STAGGERED { others } else { 0 };
-        let lead = steps * STAGGER_BYTES % SMALL_PAGE_BYTES;
+        // Programs hand the other kinds to system calls that take whole pages.
+        let lead = if kind == MemoryKind::Device { steps * STAGGER_BYTES % SMALL_PAGE_BYTES } else { 0 };
         let bytes = if is_large { slot_bytes.checked_add(lead)? } else { SLAB_BYTES };
         let mapping = Mapping::staggered(bytes, Mapping::GUARD_BYTES, steps * STAGGER_PAGES).ok()?;
         if is_large {
@@ -90,13 +93,13 @@ impl Heap {
     }
 
     /// The address of `bytes` zeros, aligned to 256 or more.
-    pub(crate) fn allocate(&mut self, bytes: usize) -> Option<usize> {
+    pub(crate) fn allocate(&mut self, bytes: usize, kind: MemoryKind) -> Option<usize> {
         let slot_bytes = if bytes > LARGEST_SLOT { bytes } else { bytes.next_power_of_two().max(SMALLEST_SLOT) };
         if slot_bytes > self.capacity - self.used {
             return None;
         }
         let vacant = self.vacant_slabs(slot_bytes).next();
-        let start = vacant.or_else(|| self.add_slab(slot_bytes))?;
+        let start = vacant.or_else(|| self.add_slab(slot_bytes, kind))?;
         let slab = self.slabs.get_mut(&start)?;
         let offset = slab.take(bytes);
         if slab.is_full() {
@@ -106,8 +109,8 @@ impl Heap {
         Some(start + offset)
     }
 
-    fn add_slab(&mut self, slot_bytes: usize) -> Option<usize> {
-        let slab = Slab::new(slot_bytes, self.slabs.len())?;
+    fn add_slab(&mut self, slot_bytes: usize, kind: MemoryKind) -> Option<usize> {
+        let slab = Slab::new(slot_bytes, kind, self.slabs.len())?;
         let start = slab.mapping.addresses().start;
         self.slabs.insert(start, slab);
         self.vacant.insert((slot_bytes, start));
@@ -136,6 +139,8 @@ impl Heap {
 mod tests {
     use std::{ptr, slice};
 
+    use MemoryKind::{Device, Host};
+
     use super::*;
 
     fn bytes_at(address: usize, bytes: usize) -> &'static mut [u8] {
@@ -148,7 +153,7 @@ mod tests {
         let mut heap = Heap::new(1 << 30);
         let sizes = [0, 1, 255, 256, 257, 5000, 5000, LARGEST_SLOT, LARGEST_SLOT + 1];
         for _ in 0..2 {
-            let addresses = sizes.map(|bytes| heap.allocate(bytes).unwrap());
+            let addresses = sizes.map(|bytes| heap.allocate(bytes, Device).unwrap());
             for (address, bytes) in addresses.into_iter().zip(sizes) {
                 assert_eq!(address % 256, 0);
                 assert!(bytes_at(address, bytes).iter().all(|&byte| byte == 0));
@@ -162,7 +167,7 @@ mod tests {
     #[test]
     fn large_arrays_start_at_different_places_in_a_huge_page_and_in_a_small_one() {
         let mut heap = Heap::new(1 << 30);
-        let starts = [(); 4].map(|()| heap.allocate(LEAST_STAGGERED).unwrap());
+        let starts = [(); 4].map(|()| heap.allocate(LEAST_STAGGERED, Device).unwrap());
         assert_eq!(BTreeSet::from(starts.map(|start| start % (2 << 20) / SMALL_PAGE_BYTES)).len(), 4);
         assert_eq!(BTreeSet::from(starts.map(|start| start % SMALL_PAGE_BYTES)).len(), 4);
         for start in starts {
@@ -170,12 +175,13 @@ mod tests {
             heap.free(start);
         }
         assert!(heap.slabs.is_empty());
+        assert_eq!([(); 4].map(|()| heap.allocate(LEAST_STAGGERED, Host).unwrap() % SMALL_PAGE_BYTES), [0; 4]);
     }
 
     #[test]
     fn small_allocations_share_mappings_and_give_them_back() {
         let mut heap = Heap::new(1 << 30);
-        let addresses: Vec<_> = (0..200_000).map(|_| heap.allocate(100).unwrap()).collect();
+        let addresses: Vec<_> = (0..200_000).map(|_| heap.allocate(100, Device).unwrap()).collect();
         assert_eq!(heap.slabs.len(), 4);
         addresses.into_iter().for_each(|address| heap.free(address));
         assert_eq!((heap.slabs.len(), heap.used), (1, 0));
@@ -184,10 +190,10 @@ mod tests {
     #[test]
     fn the_capacity_is_a_limit_on_what_is_live() {
         let mut heap = Heap::new(10 << 20);
-        let first = heap.allocate(6 << 20).unwrap();
-        assert_eq!((heap.allocate(6 << 20), heap.allocate(usize::MAX)), (None, None));
+        let first = heap.allocate(6 << 20, Device).unwrap();
+        assert_eq!((heap.allocate(6 << 20, Device), heap.allocate(usize::MAX, Device)), (None, None));
         heap.free(first);
         assert!(heap.slabs.is_empty());
-        assert!(heap.allocate(10 << 20).is_some());
+        assert!(heap.allocate(10 << 20, Device).is_some());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cutover_core::ir;
+use cutover_core::ir::{self, Kernel};
 use cutover_llvm::{Architecture, Job, Llvm, Machine, Output};
 
 use crate::codegen::{self, Form, Generated, Target};
@@ -14,12 +14,14 @@ const WITH_SVE: Processor = (Architecture::Aarch64, "neoverse-v2", "+neon,+lse,+
 const AVX2: Processor = (Architecture::X86_64, "x86-64-v3", "+avx,+avx2,+fma");
 const AVX512: Processor = (Architecture::X86_64, "x86-64-v4", "+avx,+avx2,+avx512bw,+avx512vl");
 
+const IN_WARPS: &str = "warp_barrier -1\n";
+
 /// A kernel's assembly. Its body has the argument `out`, and `own`, the address of the thread's word from there.
 fn assembly(processor: Processor, body: &str) -> String {
     with_procedures(processor, body, "")
 }
 
-fn with_procedures((architecture, cpu, features): Processor, body: &str, procedures: &str) -> String {
+fn kernel(body: &str, procedures: &str) -> Kernel {
     let text = format!(
         r#"module params 8 shared 4 local 8
         function "test" {{
@@ -35,10 +37,17 @@ fn with_procedures((architecture, cpu, features): Processor, body: &str, procedu
         {procedures}"#
     );
     let mut options = ir::Options::default();
-    options.procedures = true;
-    let kernel = ir::prepare(ir::text::parse(&text).unwrap(), &options).unwrap();
+    (options.procedures, options.tile_products) = (true, true);
+    ir::prepare(ir::text::parse(&text).unwrap(), &options).unwrap()
+}
+
+fn generated((architecture, cpu, features): Processor, kernel: &Kernel, form: Form) -> Generated {
+    codegen::generate(kernel, [64, 1, 1], &Target::new(&Machine::new(architecture, cpu, features)), form)
+}
+
+fn with_procedures(processor @ (architecture, cpu, features): Processor, body: &str, procedures: &str) -> String {
+    let Generated { modules, passes, .. } = generated(processor, &kernel(body, procedures), Form::Whole);
     let machine = Machine::new(architecture, cpu, features);
-    let Generated { modules, passes, .. } = codegen::generate(&kernel, [64, 1, 1], &Target::new(&machine), Form::Whole);
     let llvm_text = modules.concat();
     assert!(architecture == Architecture::X86_64 || !llvm_text.contains("llvm.x86"), "{llvm_text}");
     let job = Job { text: llvm_text, passes, machine, rename: None };
@@ -110,6 +119,51 @@ fn long_arithmetic_keeps_its_registers_in_step_with_avx2() {
     let stretches = assembly.split(".Lannotation").map(|stretch| count(stretch, "vfmadd", "%ymm"));
     assert_eq!(stretches.clone().sum::<usize>(), 30 * 64 / 8, "{assembly}");
     assert!(stretches.max() <= Some(3 * 64 / 8), "{assembly}");
+}
+
+#[test]
+fn large_regions_are_dealt_into_modules_in_the_same_way_with_lines_and_without() {
+    let functions = |regions: u32, steps: u32, form| {
+        let step = |number: u32| {
+            let end = if number % steps == steps - 1 {
+                format!("store.global [own], x{number}\n barrier")
+            } else {
+                String::new()
+            };
+            format!("x{}: b32 = fma x{number}, x0, x0 @{number}\n {end}\n", number + 1)
+        };
+        let body = format!("x0: b32 = load.global [own]\n {}", (0..regions * steps).map(step).collect::<String>());
+        let modules = generated(AVX2, &kernel(&body, ""), form).modules;
+        modules.iter().map(|module| count(module, "define", "")).collect::<Vec<_>>()
+    };
+    assert_eq!(functions(3, 10, Form::InParts), [1]);
+    assert_eq!(functions(3, 400, Form::Whole), [4]);
+    let parts = functions(12, 400, Form::InParts);
+    assert_eq!((parts.len(), parts.iter().sum()), (4, 13));
+    assert_eq!(functions(12, 400, Form::WithLines), parts);
+}
+
+#[test]
+fn what_many_pairs_of_halves_come_from_is_written_once() {
+    let mut body = "x: b32 = load.global [own]\n y: b32 = ushr x, 16\n".to_owned();
+    for (half, word) in [("low", "x"), ("high", "y")] {
+        body += &format!(
+            "{half}: b16 = trunc {word}\n {half}_wide: b32 = fwiden {half}\n {half}_root: b32 = fsqrt {half}_wide\n"
+        );
+    }
+    for n in 1..=10 {
+        for half in ["low", "high"] {
+            body += &format!(
+                "{half}_p{n}: b32 = fmul {half}_root, {n}\n {half}_h{n}: b16 = fnarrow {half}_p{n}
+                {half}{n}: b32 = zext {half}_h{n}\n"
+            );
+        }
+        body += &format!(
+            "up{n}: b32 = shl high{n}, 16\n pair{n}: b32 = or low{n}, up{n}\n store.global [own+{n}000], pair{n}\n"
+        );
+    }
+    let text = generated(AVX2, &kernel(&format!("{IN_WARPS}{body}"), ""), Form::Whole).modules.concat();
+    assert_eq!([count(&text, "%", "@llvm.sqrt.v64f32"), count(&text, "%", "fptrunc <64 x float>")], [1, 10]);
 }
 
 /// Emulation on x86-64 cannot show a missing barrier, so this looks for them.

@@ -291,7 +291,7 @@ impl Writer {
         self.define(result, format_args!("call {result} @{name}({}){metadata}", list(arguments)))
     }
 
-    /// Calls a function of this module.
+    /// Calls a [helper](Self::add_helper).
     pub fn call_helper(&mut self, result: Ty, name: &str, arguments: &[Val]) -> Val {
         self.define(result, format_args!("call {result} @{name}({})", list(arguments)))
     }

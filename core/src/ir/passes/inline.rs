@@ -89,7 +89,7 @@ pub fn inline_calls(
         let further_copies = if size <= ALWAYS_INLINED { 0 } else { call_counts[caller].saturating_sub(1) };
         let growth = size.saturating_mul(further_copies);
         let may_be_procedure = options.procedures && caller != root;
-        let should_stay = growth > MAX_PROCEDURE_GROWTH || TileProduct::of(function).is_some();
+        let should_stay = growth > MAX_PROCEDURE_GROWTH || options.tile_products && TileProduct::of(function).is_some();
         let is_procedure = may_be_procedure && should_stay && procedures.admit(caller, function);
         if call_counts[caller] > 0 && !is_procedure && !recursive[caller] && growth <= growth_left {
             growth_left -= growth;
