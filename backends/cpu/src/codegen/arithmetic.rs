@@ -4,9 +4,10 @@ use cutover_core::ir::warp::{Pattern, Shape};
 use cutover_core::ir::{Binary, Convert, Native, Op, Type, Value};
 use cutover_llvm::text::{Odds, Ty, Val, Writer};
 
+use super::corrections::Correction;
 use super::frame::Emitter;
 use super::lanes::Lanes;
-use super::natives::{self, Correction, Leeway};
+use super::natives::{self, Leeway};
 use super::region::{Body, Region};
 
 /// Lanes further apart than this are unlikely to lie in one row.

@@ -1,10 +1,8 @@
 //! The function around the regions: loops over blocks and gangs, or a dispatch on the resume point.
 
-use std::collections::BTreeSet;
-
 use cutover_core::ir::warp::{Plan, Schedule};
-use cutover_core::ir::{Kernel, Op, Point, Terminator};
-use cutover_llvm::text::{Cell, Module, Odds, Ty, Val, Writer};
+use cutover_core::ir::{Kernel, Point, Terminator};
+use cutover_llvm::text::{Cell, Module, Odds, Ty, Val};
 
 use super::deferred::{self, Deferred};
 use super::frame::{Emitter, Kind};
@@ -13,9 +11,6 @@ use super::region::{Gang, Region, Resume};
 use super::state::State;
 use super::{Target, procedures};
 use crate::abi::{ENTRY, EXITED, Layout, Mode};
-
-/// A region of so many values, beside others, is a function of its own. It can then be compiled while they are.
-const MIN_SEPARATE_REGION: usize = 80;
 
 /// Writes all the modules, and adds their functions to the table of `lines` if there is one.
 pub fn write(
@@ -64,23 +59,23 @@ pub fn write(
     (entry.e.w.finish(Ty::I32, ENTRY, &attributes, most_parts), layout)
 }
 
-struct Entry<'a> {
-    e: Emitter<'a>,
-    plan: &'a Plan,
-    state: &'a State,
-    deferred: &'a [Deferred],
-    local_stride: u64,
+pub struct Entry<'a> {
+    pub e: Emitter<'a>,
+    pub plan: &'a Plan,
+    pub state: &'a State,
+    pub deferred: &'a [Deferred],
+    pub local_stride: u64,
 }
 
 /// The blocks that run in step.
 #[derive(Clone, Copy)]
-struct Tile {
-    first_block: [Val; 3],
-    blocks: Val,
+pub struct Tile {
+    pub first_block: [Val; 3],
+    pub blocks: Val,
     /// In the end, the coordinates of the block after them.
-    block_cells: [Cell; 3],
-    next_point: Cell,
-    early_exits: bool,
+    pub block_cells: [Cell; 3],
+    pub next_point: Cell,
+    pub early_exits: bool,
 }
 
 impl Entry<'_> {
@@ -174,47 +169,8 @@ impl Entry<'_> {
         }
     }
 
-    fn is_separate(&self, point: Point) -> bool {
-        self.plan.regions.len() > 1
-            && self.plan.code.regions[point].function.values.len() >= MIN_SEPARATE_REGION
-            && self.deferred.iter().all(|deferred| deferred.point != point)
-    }
-
-    /// [`Self::run_tile`] as a function. The cells that it shares with this one are copied in and out.
-    fn call_tile(&mut self, point: Point, tile: Tile, lines: Option<&mut Module>) {
-        let (name, function) = (format!("region.{}", point.as_u32()), &self.plan.code.regions[point].function);
-        let mut callee = Entry { e: self.e.start_function(lines.map(|lines| lines.scope(&name, 0))), ..*self };
-        let w = &mut callee.e.w;
-        let (places, first_block) = (w.param(Ty::PTR), tile.first_block.map(|coordinate| w.param(coordinate.ty)));
-        let (blocks, block_cells) = (w.param(tile.blocks.ty), tile.block_cells.map(|cell| w.cell(cell.ty())));
-        let own = Tile { first_block, blocks, block_cells, next_point: w.cell(Ty::I32), ..tile };
-
-        let mut shared = vec![(tile.next_point, own.next_point)];
-        shared.extend(tile.block_cells.into_iter().zip(block_cells).filter(|_| self.plan.geometry.tile_blocks > 1));
-        let variables = function.instructions().filter_map(|value| match *function.op(value) {
-            Op::Get(variable) | Op::Set(variable, _) => Some(variable),
-            _ => None,
-        });
-        for variable in variables.collect::<BTreeSet<_>>() {
-            shared.extend(
-                self.state.block_cell(&mut self.e, variable).zip(self.state.block_cell(&mut callee.e, variable)),
-            );
-        }
-        let (outer, inner): (Vec<Cell>, Vec<Cell>) = shared.into_iter().unzip();
-        read_cells(&mut callee.e.w, &inner, places);
-        callee.run_tile(point, own);
-        write_cells(&mut callee.e.w, &inner, places);
-        self.e.end_function(callee.e, &name);
-
-        let places = self.e.w.reserve(format_args!("[{} x i64]", outer.len()));
-        write_cells(&mut self.e.w, &outer, places);
-        self.e.at_line(0);
-        self.e.call_function(&name, &[&[places], &tile.first_block[..], &[tile.blocks]].concat());
-        read_cells(&mut self.e.w, &outer, places);
-    }
-
     /// Runs one region for all the threads of a tile.
-    fn run_tile(&mut self, point: Point, tile: Tile) {
+    pub fn run_tile(&mut self, point: Point, tile: Tile) {
         let region = &mut Region::at(&mut self.e, self.plan, self.state, point);
         region.deferred = self.deferred.iter().filter(|deferred| deferred.point == point).collect();
         let geometry = self.plan.geometry;
@@ -335,21 +291,5 @@ impl Entry<'_> {
         let offset = w.op_constant("mul", wide, self.local_stride);
         let (local, state) = (w.offset(self.e.local, offset), self.state.of_gang(&mut self.e, slot));
         Gang { block, index: gang, local, state, resume, lane: None, stores_if: None, all_done: None }
-    }
-}
-
-/// Copies cells of scalars to an array of 64-bit places.
-fn write_cells(w: &mut Writer, cells: &[Cell], places: Val) {
-    for (offset, &cell) in (0..).step_by(size_of::<u64>()).zip(cells) {
-        let (value, place) = (w.get(cell), w.displace(places, offset));
-        w.store(value, place, "");
-    }
-}
-
-fn read_cells(w: &mut Writer, cells: &[Cell], places: Val) {
-    for (offset, &cell) in (0..).step_by(size_of::<u64>()).zip(cells) {
-        let place = w.displace(places, offset);
-        let value = w.load(cell.ty(), place, "");
-        w.set(cell, value);
     }
 }

@@ -7,22 +7,17 @@
 //! an unmasked copy of those blocks, if those are few. Should they part in that copy, they go on in the masked one.
 
 use std::collections::HashMap;
-use std::mem::offset_of;
 
 use cutover_core::ir::warp::{Divergence, Spread};
-use cutover_core::ir::{Block, BlockData, Terminator};
+use cutover_core::ir::{Block, Terminator};
 use cutover_llvm::text::{Label, Odds, Ty, Val};
 
-use super::frame::{Emitter, Kind};
-use super::lanes::Lanes;
-use super::mask::{LaneLoop, Mask, MaskCell};
+use super::apart::{Apart, Area, Masks};
+use super::exits::{Arrival, Exit};
+use super::frame::Emitter;
+use super::mask::{LaneLoop, Mask};
 use super::predication;
-use super::region::{Body, Gang, Region, Resume};
-use super::state::write_part;
-use crate::abi::{EXITED, Status, WarpHeader};
-
-/// An area of so few instructions gets masked code of its own, even inside one that has some.
-const MAX_UNSHARED: usize = 8;
+use super::region::{Body, Gang, Region};
 
 impl Region<'_> {
     /// Writes the region for the lanes of a mask, and then jumps to `done`.
@@ -67,7 +62,7 @@ impl Region<'_> {
         e.w.jump(done);
     }
 
-    fn size_of(&self, blocks: &[Block]) -> usize {
+    pub fn size_of(&self, blocks: &[Block]) -> usize {
         blocks.iter().map(|&block| self.function.blocks[block].body.len() + 1).sum()
     }
 
@@ -75,44 +70,6 @@ impl Region<'_> {
         let size = self.size_of(blocks);
         size <= self.longest_copy && self.copy_budget.checked_sub(size).map(|rest| self.copy_budget = rest).is_some()
     }
-}
-
-/// The mask of the lanes that have come to each block that runs apart.
-type Masks = HashMap<Block, MaskCell>;
-
-/// Where an edge leads, and its arguments.
-struct Arrival {
-    target: Block,
-    arguments: Vec<Lanes>,
-    /// Whether the later gangs need not run if all of this one comes this way.
-    is_final: bool,
-    /// Where the target leads, if it only passes a loop's results on to a place where lanes meet.
-    onward: Option<Box<Arrival>>,
-}
-
-/// How a block ends, with everything that takes in hand.
-enum Exit {
-    Jump(Arrival),
-    Uniform(Val, [Arrival; 2]),
-    Divergent(Val, [Arrival; 2]),
-    /// The lanes have left the region.
-    Gone,
-    /// The launch has stopped, and the LLVM block is ended.
-    Stopped,
-}
-
-/// Blocks that run apart, in order, and the one where their lanes rejoin.
-struct Area {
-    blocks: Vec<Block>,
-    rejoin: Option<Block>,
-}
-
-/// The code of an area.
-struct Apart {
-    area: Area,
-    masks: Masks,
-    /// Where it goes on once a block's lanes have been sent along its edges.
-    after: HashMap<Block, Label>,
 }
 
 /// One copy of some blocks that run together.
@@ -133,15 +90,15 @@ impl Stretch<'_> {
     }
 }
 
-struct Flow<'f, 'a, 'k> {
-    e: &'f mut Emitter<'k>,
-    region: &'f mut Region<'a>,
-    gang: Gang,
+pub struct Flow<'f, 'a, 'k> {
+    pub e: &'f mut Emitter<'k>,
+    pub region: &'f mut Region<'a>,
+    pub gang: Gang,
 }
 
 impl Flow<'_, '_, '_> {
     /// Runs from the first of `blocks` until the lanes leave them, and then jumps to `done`.
-    fn together(&mut self, blocks: &[Block], mask: Mask, around: Option<&Masks>, done: Label) {
+    pub fn together(&mut self, blocks: &[Block], mask: Mask, around: Option<&Masks>, done: Label) {
         let inside = around.map(|masks| (blocks[0], masks));
         let mut stretch = Stretch { labels: HashMap::new(), inside, mask, done, copied: Vec::new() };
         self.go_to(&mut stretch, Some(blocks[0]));
@@ -261,7 +218,7 @@ impl Flow<'_, '_, '_> {
     }
 
     /// Gives a block's parameters their arguments, in some lanes.
-    fn assign(&mut self, arrival: &Arrival, lanes: Mask) {
+    pub fn assign(&mut self, arrival: &Arrival, lanes: Mask) {
         let (words, w) = (self.e.piece_lanes(), &mut self.e.w);
         for (&param, argument) in self.region.function.blocks[arrival.target].params.iter().zip(&arrival.arguments) {
             let argument = argument.weakened(w, self.e.geometry.lanes, self.region.shapes.shape(param));
@@ -275,202 +232,5 @@ impl Flow<'_, '_, '_> {
                 w.set(cell, part);
             }
         }
-    }
-
-    /// Runs an area. `enter` sends the first lanes in; `entered` is a block whose parameters have
-    /// their values already.
-    fn apart(&mut self, area: Area, entered: Option<Block>, enter: impl FnOnce(&mut Self, &Masks)) -> Apart {
-        let masks: Masks = area.blocks.iter().map(|&block| (block, MaskCell::new(self.e))).collect();
-        area.rejoin.inspect(|&rejoin| self.reset_params(rejoin));
-        self.reset(&area.blocks, &masks, entered);
-        enter(self, &masks);
-        let mut after = HashMap::new();
-        self.run_in_turn(&area.blocks, &masks, &mut after);
-        Apart { area, masks, after }
-    }
-
-    /// Lanes that go on in the code of a larger area stay masked until its end, which a short one need not pay for.
-    fn is_worth_sharing(&self, area: &Area) -> bool {
-        self.region.size_of(&area.blocks) > MAX_UNSHARED
-    }
-
-    /// Goes on in the code of an area as if that had run `block`, for the lanes that `leave` sends on from there.
-    fn join_apart(&mut self, apart: &Apart, block: Block, leave: impl FnOnce(&mut Self)) {
-        apart.area.rejoin.inspect(|&rejoin| self.reset_params(rejoin));
-        for &other in &apart.area.blocks {
-            apart.masks[&other].clear(&mut self.e.w);
-            if !self.region.cfg.dominates(other, block) {
-                self.reset_params(other);
-                self.forget_results(other);
-            }
-        }
-        leave(self);
-        self.e.w.jump(apart.after[&block]);
-    }
-
-    /// The blocks of a list that are in none of its loops, and those loops' headers.
-    fn outer_level(&self, blocks: &[Block]) -> Vec<Block> {
-        let loops = &self.region.shapes.loops;
-        let after = |&index: &usize| Some(index + loops.body(*blocks.get(index)?).len());
-        std::iter::successors(Some(0), after).map_while(|index| blocks.get(index).copied()).collect()
-    }
-
-    /// Empties the blocks' masks, and keeps what an earlier run left from looking live to LLVM.
-    fn reset(&mut self, blocks: &[Block], masks: &Masks, entered: Option<Block>) {
-        for block in self.outer_level(blocks) {
-            masks[&block].clear(&mut self.e.w);
-            if Some(block) != entered {
-                self.reset_params(block);
-            }
-            self.forget_results(block);
-        }
-    }
-
-    fn reset_params(&mut self, block: Block) {
-        let blended = self.region.shapes.is_divergent_join(block);
-        for &cell in self.region.function.blocks[block].params.iter().flat_map(|&param| &self.region.cells[param]) {
-            if blended { self.e.w.clear(cell) } else { self.e.w.forget(cell) }
-        }
-    }
-
-    fn forget_results(&mut self, block: Block) {
-        let cells = self.region.function.blocks[block].body.iter().flat_map(|&value| &self.region.cells[value]);
-        cells.for_each(|&cell| self.e.w.forget(cell));
-    }
-
-    fn run_in_turn(&mut self, blocks: &[Block], masks: &Masks, after: &mut HashMap<Block, Label>) {
-        let shapes = self.region.shapes;
-        for block in self.outer_level(blocks) {
-            let head = self.e.w.label();
-            self.e.w.fall_into(head);
-            let (mask, any) = masks[&block].get(self.e);
-            let skip = self.e.w.start_if(any, Odds::Unknown);
-            let body = shapes.loops.body(block);
-            if shapes.is_divergent_loop(block) {
-                masks[&block].clear(&mut self.e.w);
-                self.reset(&body[1..], masks, None);
-                self.block_apart(block, mask, masks);
-                let rest = *after.entry(block).or_insert(self.e.w.label());
-                self.e.w.fall_into(rest);
-                self.run_in_turn(&body[1..], masks, after);
-                self.e.w.jump(head);
-            } else if shapes.loops.is_header(block) {
-                self.together(body, Mask(mask), Some(masks), skip);
-            } else {
-                self.block_apart(block, mask, masks);
-                after.insert(block, skip);
-                self.e.w.jump(skip);
-            }
-            self.e.w.start(skip);
-        }
-    }
-
-    fn block_apart(&mut self, block: Block, mask: Val, masks: &Masks) {
-        match Body::write(self.e, self.region, self.gang, Mask(mask), block).exit(block) {
-            Exit::Jump(arrival) => self.deliver(masks, mask, &arrival),
-            Exit::Uniform(condition, [taken, other]) => {
-                let (otherwise, done) = (self.e.w.start_if(condition, Odds::Unknown), self.e.w.label());
-                self.deliver(masks, mask, &taken);
-                self.e.w.jump(done);
-                self.e.w.start(otherwise);
-                self.deliver(masks, mask, &other);
-                self.e.w.fall_into(done);
-            }
-            Exit::Divergent(condition, sides) => self.split(masks, Mask(mask), condition, &sides),
-            Exit::Gone => {}
-            Exit::Stopped => {
-                let unreachable = self.e.w.label();
-                self.e.w.start(unreachable);
-            }
-        }
-    }
-
-    fn split(&mut self, masks: &Masks, mask: Mask, condition: Val, sides: &[Arrival; 2]) {
-        let taken = self.e.combine("and", mask.0, condition);
-        for (lanes, arrival) in [taken, self.e.combine("xor", mask.0, taken)].into_iter().zip(sides) {
-            self.deliver(masks, lanes, arrival);
-        }
-    }
-
-    /// Sends some lanes along an edge. Only where other lanes may come too do the parameters need a
-    /// blend, so a loop blends just what is used after it.
-    fn deliver(&mut self, masks: &Masks, lanes: Val, arrival: &Arrival) {
-        let arrival = arrival.onward.as_deref().filter(|_| masks.contains_key(&arrival.target)).unwrap_or(arrival);
-        let blended = self.region.shapes.is_divergent_join(arrival.target);
-        self.assign(arrival, if blended { Mask(lanes) } else { Mask::full(self.e.geometry.lanes) });
-        if let Some(cell) = masks.get(&arrival.target) {
-            cell.add(&mut self.e.w, lanes);
-        }
-    }
-}
-
-impl Body<'_, '_, '_> {
-    /// Writes what a terminator does other than jump.
-    fn exit(mut self, block: Block) -> Exit {
-        match &self.region.function.blocks[block].end {
-            Terminator::Jump(_) => Exit::Jump(self.arrival(block, 0)),
-            Terminator::Branch(condition, _) => {
-                let sides = [0, 1].map(|side| self.arrival(block, side));
-                match self.region.shapes.branch(block) {
-                    Spread::Lanes => Exit::Divergent(self.vector(*condition), sides),
-                    _ => Exit::Uniform(self.value(*condition).scalar(), sides),
-                }
-            }
-            Terminator::Trap(trap) => {
-                self.e.at_line(self.region.function.blocks[block].end_line);
-                self.e.stop(Status::Trap(*trap));
-                self.e.at_line(0);
-                Exit::Stopped
-            }
-            Terminator::Yield(point) => {
-                if matches!(self.gang.resume, Resume::EachLane) {
-                    self.chain_to(*point);
-                }
-                self.leave(point.as_u32())
-            }
-            Terminator::Exit | Terminator::Return => self.leave(EXITED),
-        }
-    }
-
-    fn arrival(&mut self, block: Block, side: usize) -> Arrival {
-        let edge = &self.region.function.blocks[block].end.edges()[side];
-        let arguments: Vec<Lanes> = edge.arguments.iter().map(|&argument| self.value(argument)).collect();
-        let (is_final, onward) = (self.region.final_edges[block][side], self.onward(edge.target, &arguments));
-        Arrival { target: edge.target, arguments, is_final, onward }
-    }
-
-    /// Going on at once spares a loop the mask of those that have left it.
-    fn onward(&mut self, block: Block, arguments: &[Lanes]) -> Option<Box<Arrival>> {
-        let Region { function, shapes, ref uses, .. } = *self.region;
-        let BlockData { params, body, end: Terminator::Jump(edge), .. } = &function.blocks[block] else { return None };
-        let passed = |param| edge.arguments.iter().filter(|&&argument| argument == param).count() as u32;
-        let only_passes_on = body.is_empty() && params.iter().all(|&param| uses[param] == passed(param));
-        if !only_passes_on || !shapes.is_divergent_join(edge.target) || shapes.loops.is_header(edge.target) {
-            return None;
-        }
-        let onward = edge.arguments.iter().map(|argument| match params.iter().position(|param| param == argument) {
-            Some(index) => arguments[index].clone(),
-            None => self.value(*argument),
-        });
-        Some(Box::new(Arrival { target: edge.target, arguments: onward.collect(), is_final: false, onward: None }))
-    }
-
-    fn leave(&mut self, next: u32) -> Exit {
-        let (point, state) = (Ty::I32.constant(next.into()), self.gang.state);
-        match self.gang.resume {
-            Resume::EachLane => {
-                let points = self.e.w.splat(point, self.e.geometry.lanes);
-                write_part(self.e, state, offset_of!(WarpHeader, next), points, self.mask);
-            }
-            _ if next == EXITED => {}
-            Resume::Never => unreachable!("a procedure has no yield"),
-            Resume::Block(cell) => self.e.w.set(cell, point),
-            Resume::LiveLanes(cell) => {
-                let (live, tag) = (self.mask.bits(&mut self.e.w), self.e.tag(Kind::State));
-                self.e.w.set(cell, point);
-                self.e.w.store(live, state, &tag);
-            }
-        }
-        Exit::Gone
     }
 }

@@ -5,13 +5,16 @@
 //! unroller stay off.
 
 mod addresses;
+mod apart;
 mod arithmetic;
 mod atomics;
 mod chaining;
 mod clusters;
 mod collectives;
+mod corrections;
 mod deferred;
 mod entry;
+mod exits;
 mod flow;
 mod frame;
 mod functions;
@@ -31,10 +34,12 @@ mod procedures;
 mod products;
 mod region;
 mod scattered;
+mod separate;
 mod shortcuts;
 mod state;
 mod target;
 mod transfer;
+mod windowed;
 mod windows;
 mod wrapping;
 

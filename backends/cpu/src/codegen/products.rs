@@ -6,7 +6,7 @@
 
 use cutover_core::ir::tile_product::{Elements, TileProduct};
 use cutover_core::ir::warp::Geometry;
-use cutover_core::ir::{Native, Value};
+use cutover_core::ir::{Native, Space, Value};
 use cutover_llvm::text::{Element, Ty, Val, Writer};
 
 use super::Target;
@@ -52,7 +52,7 @@ impl Body<'_, '_, '_> {
         passed.extend(sums.iter().map(|&sum| self.vector(sum)));
         self.e.call_helper(product, &passed, |e, parameters| {
             let (terms, sums) = parameters[1..].split_at(2 * product.depth);
-            let tag = e.tag(Kind::Space(cutover_core::ir::Space::Local));
+            let tag = e.tag(Kind::Space(Space::Local));
             for (index, result) in (0..).zip(e.multiply(product.elements, terms.split_at(product.depth), sums)) {
                 let place = e.w.displace(parameters[0], index * WORD * i64::from(LANES));
                 e.w.store(result, place, &tag);
