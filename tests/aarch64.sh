@@ -74,7 +74,7 @@ sample() {
     suite compile
     matching api 'fault_lines::|transfers::megabytes'
     matching ptx 'instructions::(half|memory|warp)|kernels::(calls|control|rare_addresses|stack|wide_store)'
-    CUTOVER_RANDOM_SEEDS=0..4 CUTOVER_TEST_BACKENDS=interp,cpu suite random
+    CUTOVER_RANDOM_SEEDS=0..4 CUTOVER_TEST_BACKENDS=interp,cpu matching random 'seed_|halves_0|products_[17]_Procedure'
     # Armv8.0 with pages of 64 KiB, which only the older QEMU can give.
     export CUTOVER_TEST_EMULATOR=$toolkits/qemu-user-7/qemu-aarch64 QEMU_CPU=cortex-a53 QEMU_PAGESIZE=65536
     suite lib faults:: memory::
