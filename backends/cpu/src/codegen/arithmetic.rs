@@ -87,8 +87,8 @@ impl Emitter<'_> {
         let signs = [last, divisor].into_iter().fold(first, |signs, other| w.op("or", signs, other));
         let (is_positive, is_in_row) =
             (w.test_constant("icmp sge", signs, 0), w.test("icmp ult", last_remainder, divisor));
-        let straight = dividend.jumped().map(|jumped| w.test_constant("icmp eq", jumped, 0));
-        let fits = straight.into_iter().chain([is_in_row]).fold(is_positive, |fits, also| w.op("and", fits, also));
+        let fits =
+            [dividend.has_not_jumped(w), is_in_row].into_iter().fold(is_positive, |fits, also| w.op("and", fits, also));
         let result = match kind {
             Binary::UDiv | Binary::SDiv => Lanes::uniform(quotient),
             _ => Lanes { shape: Shape::Affine(Pattern { jump: 0, ..pattern }), parts: vec![remainder] },

@@ -39,18 +39,6 @@ impl Body<'_, '_, '_> {
             .map_or(unused, Lanes::varying)
     }
 
-    /// Writes [`Op::Fence`].
-    pub fn fence(&mut self, order: Order, scope: Scope) {
-        let ordering = match order {
-            _ if scope == Scope::Block => r#"syncscope("singlethread") seq_cst"#,
-            Order::Acquire => "acquire",
-            Order::Release => "release",
-            Order::Sequential => "seq_cst",
-            _ => "acq_rel",
-        };
-        self.e.w.line(format_args!("fence {ordering}"));
-    }
-
     /// A GPU does not run ahead of a value that it waits for, and programs count on that with no fence, as the last
     /// block of a reduction does. So a strong read of global memory acquires. That takes no instruction on x86-64.
     pub fn order_after(&self, value: Value, order: Order) -> Order {
@@ -61,14 +49,26 @@ impl Body<'_, '_, '_> {
     /// The fence that an access needs before it, if `side` is `Release`, or after it.
     pub fn fence_for(&mut self, order: Order, side: Order) {
         if order == side || order == Order::AcquireRelease {
-            self.fence(side, Scope::System);
+            self.e.fence(side, Scope::System);
         } else if order != Order::Weak {
-            self.fence(side, Scope::Block);
+            self.e.fence(side, Scope::Block);
         }
     }
 }
 
 impl Emitter<'_> {
+    /// Writes [`Op::Fence`].
+    pub fn fence(&mut self, order: Order, scope: Scope) {
+        let ordering = match order {
+            _ if scope == Scope::Block => r#"syncscope("singlethread") seq_cst"#,
+            Order::Acquire => "acquire",
+            Order::Release => "release",
+            Order::Sequential => "seq_cst",
+            _ => "acq_rel",
+        };
+        self.w.line(format_args!("fence {ordering}"));
+    }
+
     /// Updates memory for each lane, and gives the old values if they are wanted. `kind` is `None` for a compare-and-swap.
     pub fn update(
         &mut self,

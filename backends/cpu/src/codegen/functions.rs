@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
 use std::mem::{self, offset_of};
 
-use cutover_core::ir::Callee;
+use cutover_core::ir::{Callee, Order, Scope};
 use cutover_llvm::text::{Odds, Ty, Val};
 
 use super::frame::Emitter;
@@ -68,9 +68,9 @@ impl<'k> Emitter<'k> {
     pub fn blaming(&mut self, line: Val, write: impl FnOnce(&mut Self)) {
         let note = |e: &mut Self, line: Val| {
             let place = e.w.displace(e.frame, offset_of!(Frame, helper_line) as i64);
-            e.w.line(format_args!(r#"fence syncscope("singlethread") seq_cst"#));
+            e.fence(Order::Sequential, Scope::Block);
             e.w.store(line, place, "");
-            e.w.line(format_args!(r#"fence syncscope("singlethread") seq_cst"#));
+            e.fence(Order::Sequential, Scope::Block);
         };
         note(self, line);
         write(self);

@@ -4,7 +4,6 @@ use cutover_core::ir::warp::{Pattern, RegionShapes, Spread};
 use cutover_core::ir::{Binary, Block, Compare, Function, Op, Terminator, Value};
 use cutover_llvm::text::{Ty, Val, Writer};
 
-use super::lanes::Lanes;
 use super::region::{Body, Region};
 
 /// How many levels of `and`, `or` and `not` are looked through.
@@ -135,7 +134,8 @@ impl Body<'_, '_, '_> {
         let (moving, bound) = if moving_left { (a, b) } else { (b, a) };
         let never_wraps = shapes.never_wraps(moving, function.ty(moving));
         let (moving, bound) = (self.value(moving), self.value(bound));
-        let (split, not_jumped) = (moving.pattern().split | bound.pattern().split, self.has_not_jumped(&moving));
+        let (split, not_jumped) =
+            (moving.pattern().split | bound.pattern().split, moving.has_not_jumped(&mut self.e.w));
         let pattern = moving.pattern().without(split);
         let (least, greatest) = pattern.range();
         self.in_all_groups(split, |w, lane| {
@@ -161,9 +161,5 @@ impl Body<'_, '_, '_> {
             let none = w.not(easiest);
             Verdict { all_true: w.op("and", hardest, straight), all_false: w.op("and", none, straight) }
         })
-    }
-
-    fn has_not_jumped(&mut self, line: &Lanes) -> Val {
-        line.jumped().map_or(Ty::I1.constant(1), |jumped| self.e.w.test_constant("icmp eq", jumped, 0))
     }
 }

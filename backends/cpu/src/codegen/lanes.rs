@@ -66,6 +66,12 @@ impl Lanes {
         self.parts.last().copied().filter(|_| self.shape.pattern().is_some_and(|pattern| pattern.jump != 0))
     }
 
+    /// Whether no lane has jumped, as an `i1`. It is a constant if none can have.
+    pub fn has_not_jumped(&self, w: &mut Writer) -> Val {
+        let jumped = self.jumped().filter(|jumped| jumped.as_constant() != Some(0));
+        jumped.map_or(Ty::I1.constant(1), |jumped| w.test_constant("icmp eq", jumped, 0))
+    }
+
     /// Every lane.
     pub fn vector(&self, w: &mut Writer, lanes: u32) -> Val {
         let Some(pattern) = self.shape.pattern() else { return self.parts[0] };

@@ -25,7 +25,7 @@ impl Emitter<'_> {
         let Transfer { addresses, displacements, element, stored, .. } = transfer;
         let Addresses { space, scaling, likely_stride, offsets: Lanes { shape, .. }, .. } = *addresses;
         let ahead = if matches!(way, Way::Best) { transfer.ahead } else { 0 };
-        let (is_load, vector) = (stored.is_empty(), element.times(self.geometry.lanes));
+        let (is_load, vector) = (transfer.is_load(), element.times(self.geometry.lanes));
         let (exchange, line) = (self.exchange(), Ty::I32.constant(self.line().into()));
         self.put_all(exchange, stored);
         let mut arguments = vec![exchange, line, addresses.start(&mut self.w)];

@@ -315,7 +315,7 @@ impl<'b, 'a, 'k> Body<'b, 'a, 'k> {
             }
             Op::Atomic(..) | Op::CompareSwap { .. } => Some(self.atomic(value)),
             Op::Fence(order, scope) => {
-                self.fence(order, scope);
+                self.e.fence(order, scope);
                 None
             }
             Op::Clock => {

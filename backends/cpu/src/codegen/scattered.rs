@@ -42,7 +42,7 @@ impl Emitter<'_> {
     /// One access. Without the instructions LLVM would branch for each lane of a mask.
     fn gather_or_scatter(&mut self, transfer: Transfer<'_>, mask: Mask) -> Option<Val> {
         let (size, lanes) = (transfer.element.bytes(), self.geometry.lanes);
-        if !(mask.is_full() || self.target.avx512 && size >= 4) {
+        if !(mask.is_full() || self.target.can_gather(size)) {
             return self.transfer_in_loop(transfer, mask).pop();
         }
         let tag = self.tag(Kind::Space(transfer.addresses.space));

@@ -45,6 +45,11 @@ impl Target {
         self.registers.bytes / 4
     }
 
+    /// Whether it has gathers and scatters, with masks, for elements of a size.
+    pub(super) fn can_gather(self, element_bytes: u32) -> bool {
+        self.avx512 && element_bytes >= 4
+    }
+
     /// Whether it has masked loads and stores for elements of a size.
     pub(super) fn can_mask(self, element_bytes: u32) -> bool {
         self.avx512 || (self.avx && element_bytes >= 4)

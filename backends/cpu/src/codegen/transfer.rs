@@ -106,20 +106,14 @@ impl Emitter<'_> {
     /// Writes out the usual way.
     pub fn transfer_here(&mut self, transfer: Transfer<'_>, mask: Mask) -> Vec<Val> {
         let offsets = &transfer.addresses.offsets;
-        let scattered = |e: &mut Self| match e.target.avx512 && transfer.element.bytes() >= 4 {
+        let scattered = |e: &mut Self| match e.target.can_gather(transfer.element.bytes()) {
             true => e.transfer_scattered(transfer, mask),
             false => e.transfer_outlined(Way::Scattered, transfer, mask),
         };
         let (is_fit, line) = match (offsets.shape, transfer.addresses.likely_stride) {
             (Shape::Varying, None) => return scattered(self),
             (Shape::Varying, Some(stride)) => self.test_line(transfer.addresses, stride, mask),
-            _ => {
-                let straight = offsets
-                    .jumped()
-                    .filter(|jumped| jumped.as_constant() != Some(0))
-                    .map(|jumped| self.w.test_constant("icmp eq", jumped, 0));
-                (straight.unwrap_or(Ty::I1.constant(1)), offsets.clone())
-            }
+            _ => (offsets.has_not_jumped(&mut self.w), offsets.clone()),
         };
         let Some(Route { plan, is_masked, condition }) = self.route(transfer, &line, mask) else {
             return scattered(self);

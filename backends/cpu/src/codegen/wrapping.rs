@@ -121,7 +121,6 @@ impl<'b> Body<'b, '_, '_> {
             return none;
         }
         let (narrow, signed) = self.narrow_operand(widening);
-        let any = self.e.any_wraps(&narrow, signed);
         let find = |e: &mut Emitter<'_>| {
             let exchange = e.exchange();
             e.call_helper((narrow.shape, signed), &[&[exchange], &narrow.parts[..]].concat(), |e, parameters| {
@@ -130,10 +129,11 @@ impl<'b> Body<'b, '_, '_> {
             });
             vec![e.w.load(none.ty, exchange, "")]
         };
-        match self.wraps {
-            Wraps::Present => find(self.e)[0],
-            _ => self.e.either((any, Odds::Unlikely), find, |_| vec![none])[0],
+        if matches!(self.wraps, Wraps::Present) {
+            return find(self.e)[0];
         }
+        let any = self.e.any_wraps(&narrow, signed);
+        self.e.either((any, Odds::Unlikely), find, |_| vec![none])[0]
     }
 
     /// A widening's operand in the groups of its result, and whether it is signed.
